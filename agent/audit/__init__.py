@@ -1,0 +1,1 @@
+"""The gate that everything learned from private data passes before it leaves."""

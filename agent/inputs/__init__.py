@@ -1,0 +1,1 @@
+"""How local events reach an agent."""

@@ -1,0 +1,1 @@
+"""The station agent: publishes offers and receipts."""

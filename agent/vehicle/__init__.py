@@ -1,0 +1,1 @@
+"""The vehicle agent: ranks stations on board and uploads to rounds."""

@@ -1,0 +1,1 @@
+"""What agents and cloudlets both need."""

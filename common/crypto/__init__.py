@@ -1,0 +1,1 @@
+"""Pure cryptographic building blocks, with no I/O."""

@@ -1,0 +1,19 @@
+"""The two kinds of fault that are not ours: a user's input, and a peer's message."""
+
+from typing import Literal
+
+DropReason = Literal[
+    "oversized", "malformed", "forged", "replayed", "stale", "unexpected", "over_quota"
+]
+
+
+class InputError(Exception):
+    """A file, option or event cannot be used. The text names the place and the cause."""
+
+
+class BadMessageError(Exception):
+    """A peer's message is to be dropped, counted and logged. The text never quotes it."""
+
+    def __init__(self, reason: DropReason, detail: str) -> None:
+        super().__init__(detail)
+        self.reason = reason

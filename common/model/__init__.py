@@ -1,0 +1,1 @@
+"""The station model: its schema, encrypted layout, privacy terms and solvers."""

@@ -1,0 +1,1 @@
+"""Simulated towns and parties, run against the real agents and cloudlets."""

@@ -1,0 +1,1 @@
+"""Ridge regression across tables, through the real protocol."""
