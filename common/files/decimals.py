@@ -1,0 +1,71 @@
+"""Numbers with a decimal point or comma. What `1,234` means is settled by the rest of the file."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Sequence
+from functools import cached_property
+
+from common.files.table import Row, Table
+
+MISSING = frozenset({"", "-", "na", "n/a", "#n/a", "nan", "null", "none"})
+
+# A leading apostrophe is how exports keep a spreadsheet from reformatting a cell.
+_DECORATION = re.compile(r"\A['£€$] ?| ?(?:[£€$]|kwh?)\Z")
+_SPELLINGS = {
+    mark: re.compile(
+        rf"[+-]?(?:\d*|[1-9]\d{{0,2}}(?:[{groups}]\d{{3}})+)(?:[{mark}]\d*)?(?:e[+-]?\d+)?"
+    )
+    for mark, groups in {".": ", '", ",": ". '"}.items()
+}
+
+
+def readings(text: str) -> dict[str, float]:
+    """The finite values that `text` can stand for, by the decimal mark that gives each."""
+    plain = unicodedata.normalize("NFKC", text).lower().replace("\N{MINUS SIGN}", "-")
+    plain = _DECORATION.sub("", plain)
+    values = {}
+    for mark, spelling in _SPELLINGS.items():
+        if spelling.fullmatch(plain):
+            try:
+                value = float(re.sub(rf"[^\de+\-{mark}]", "", plain).replace(",", "."))
+            except ValueError:
+                continue
+            if math.isfinite(value):
+                values[mark] = value
+    return values
+
+
+class Numbers:
+    """Reads the numeric columns of one table."""
+
+    def __init__(self, table: Table, columns: Sequence[str]) -> None:
+        self._table = table
+        texts = {table.cell(row, column) for row in table.rows for column in columns}
+        self._readings = {text: readings(text) for text in texts}
+
+    @cached_property
+    def _marks(self) -> set[str]:
+        """The decimal marks of the cells that can be read in one way only."""
+        return {mark for values in self._readings.values() if len(values) == 1 for mark in values}
+
+    def read(self, row: Row, column: str) -> float | None:
+        """The cell's value, or None where it is empty or says that it has none."""
+        text = self._table.cell(row, column)
+        if text.lower() in MISSING:
+            return None
+        values = self._readings[text]
+        if not values:
+            raise self._table.error(row, column, "is not a number; correct it")
+        if len(set(values.values())) == 1:
+            return next(iter(values.values()))
+        # Thousands are too rare in these columns to assume, and 1.234 is what any program writes.
+        mark = "." if "." in text else ","
+        if (self._marks or {"."}) == {mark}:
+            return values[mark]
+        low, high = sorted(values.values())
+        raise self._table.error(
+            row,
+            column,
+            f"could be {low:g} or {high:g}; use decimal points throughout and no thousands marks",
+        )

@@ -1,0 +1,205 @@
+"""Delimited text as people and spreadsheets save it, matched against known layouts.
+
+The header decides the separator: it is the first line that, split by one of the separators,
+names every column of a layout. Whatever stands above it, Excel's `sep=` included, is a title.
+"""
+
+import csv
+import gzip
+import io
+import lzma
+import re
+import unicodedata
+import zlib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import chain, islice
+from pathlib import Path
+from typing import NamedTuple
+
+from common.errors import InputError
+
+# The largest party table, written at full precision, is about 105 MB.
+MAX_BYTES = 128 * 2**20
+MAX_ROWS = 500_000
+# Empty lines count too: a sheet saved down to its last row has 2**20.
+MAX_LINES = 2_000_000
+MAX_COLUMNS = 256
+MAX_TITLE_LINES = 50
+SEPARATORS = ",;\t|"
+
+_ZERO_WIDTH = re.compile("[\u200b\u2060\ufeff]")
+_SPACE_OR_CONTROL = re.compile(r"[\s\x00-\x1f\x7f-\x9f]+")
+_FORMATTED_INTEGER = re.compile(r"(\d+|[1-9]\d{0,2}(?:[, ]\d{3})+)(?:\.0+)?")
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Columns by the name that messages use, each with its other names, the likeliest first."""
+
+    required: Mapping[str, tuple[str, ...]]
+    optional: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+
+    def find(self, header: Sequence[str]) -> dict[str, int]:
+        indexes = {heading_key(heading): index for index, heading in enumerate(header)}
+        found = {}
+        for column, aliases in {**self.required, **self.optional}.items():
+            if keys := [key for key in map(heading_key, (column, *aliases)) if key in indexes]:
+                found[column] = indexes[keys[0]]
+        return found
+
+
+class Row(NamedTuple):
+    line: int
+    cells: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Table:
+    """At least one row, each as wide as the header and with its cells stripped."""
+
+    path: Path
+    layout: Layout
+    header: tuple[str, ...]
+    indexes: Mapping[str, int]
+    rows: tuple[Row, ...]
+
+    def cell(self, row: Row, column: str) -> str:
+        """The cell as written, or "" where the file lacks this optional column."""
+        index = self.indexes.get(column)
+        return "" if index is None else row.cells[index]
+
+    def text(self, row: Row, column: str) -> str:
+        """The cell on one line, safe to print, and equal to any text that looks the same."""
+        visible = _ZERO_WIDTH.sub("", self.cell(row, column))
+        return unicodedata.normalize("NFC", _SPACE_OR_CONTROL.sub(" ", visible)).strip()
+
+    def identifier(self, row: Row, column: str) -> str:
+        """An id is text, but a spreadsheet may have saved 1234 as 1234.0 or 1,234."""
+        if (cell := self.cell(row, column)).isascii() and cell.isalnum():
+            return cell
+        text = self.text(row, column)
+        integer = _FORMATTED_INTEGER.fullmatch(text)
+        return re.sub("[, ]", "", integer[1]) if integer else text
+
+    def place(self, row: Row) -> str:
+        return f"{self.path}, line {row.line}"
+
+    def error(self, row: Row, column: str | int, cause: str) -> InputError:
+        """An error that quotes the cell. `cause` continues the sentence: "is not a number"."""
+        index = self.indexes[column] if isinstance(column, str) else column
+        value = quoted(row.cells[index]) if row.cells[index] else "the cell"
+        heading = quoted(self.header[index]) if self.header[index] else index + 1
+        return InputError(f"{self.place(row)}, column {heading}: {value} {cause}")
+
+
+def heading_key(heading: str) -> str:
+    """`Energy (kWh)`, `energy_kwh` and `EnergyKWh` are the same heading."""
+    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", heading).casefold())
+
+
+def quoted(text: str) -> str:
+    return repr(text if len(text) <= 70 else text[:67] + "...")
+
+
+def read_table(path: Path, layouts: Sequence[Layout], *, max_rows: int = MAX_ROWS) -> Table:
+    lines = io.StringIO(_read_text(path), newline="")
+    top = list(islice(lines, MAX_TITLE_LINES + 1))
+    title_lines, separator, layout = _find_header(path, top, layouts)
+    records = _split(path, chain(top[title_lines:], lines), separator, title_lines)
+    header_line, header = next(records)
+    indexes = layout.find(header)
+    keys = [heading_key(heading) for heading in header]
+    for column, index in indexes.items():
+        if keys.count(keys[index]) > 1:
+            raise InputError(f"{path}, line {header_line}: two columns are named {column!r}")
+    rows = tuple(islice(_fit_to_header(path, records, header), max_rows + 1))
+    if not rows:
+        raise InputError(f"{path}: no rows below the header on line {header_line}")
+    if len(rows) > max_rows:
+        raise InputError(f"{path}: more than the limit of {max_rows:,} rows")
+    return Table(path, layout, header, indexes, rows)
+
+
+def _read_text(path: Path) -> str:
+    try:
+        with _open(path) as file:
+            content = file.read(MAX_BYTES + 1)
+    except (gzip.BadGzipFile, lzma.LZMAError, zlib.error, EOFError):
+        raise InputError(f"{path}: damaged, or not compressed as its name says") from None
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read: {error.strerror or error}") from None
+    if len(content) > MAX_BYTES:
+        raise InputError(f"{path}: more than the limit of {MAX_BYTES // 2**20} MiB of text")
+    try:
+        return content.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{path}, line {line}: not UTF-8 text; save it as CSV UTF-8") from None
+
+
+def _open(path: Path) -> io.BufferedIOBase:
+    match path.suffix.lower():
+        case ".gz":
+            return gzip.open(path)
+        case ".xz":
+            return lzma.open(path)
+    return path.open("rb")
+
+
+def _find_header(path: Path, top: list[str], layouts: Sequence[Layout]) -> tuple[int, str, Layout]:
+    """The number of lines above the header, the separator and the layout."""
+    if not any(line.strip() for line in top):
+        raise InputError(f"{path}: the file is empty")
+    most_found, place, absent = 0, f"{path}: no header found", list(layouts[0].required)
+    for start in range(len(top)):
+        for separator in SEPARATORS:
+            try:
+                cells = next(csv.reader(top[start:], delimiter=separator, skipinitialspace=True))
+            except csv.Error:
+                continue
+            for layout in layouts:
+                found = layout.find(cells[:MAX_COLUMNS])
+                missing = [column for column in layout.required if column not in found]
+                if not missing:
+                    return start, separator, layout
+                if len(layout.required) - len(missing) > most_found:
+                    most_found = len(layout.required) - len(missing)
+                    place, absent = f"{path}, line {start + 1}", missing
+    if not most_found and "\0" in "".join(top):
+        raise InputError(f"{path}: binary data, not UTF-8 text; save it as CSV UTF-8")
+    raise InputError(f"{place}: missing column{'s' * (len(absent) > 1)} {', '.join(absent)}")
+
+
+def _split(path: Path, lines: Iterator[str], separator: str, title_lines: int) -> Iterator[Row]:
+    # Without `strict`, one unclosed quote would swallow the rows below it unnoticed.
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+    line = title_lines + 1
+    try:
+        for cells in reader:
+            if len(cells) > MAX_COLUMNS:
+                raise InputError(
+                    f"{path}, line {line}: more than the limit of {MAX_COLUMNS} columns"
+                )
+            if line > MAX_LINES:
+                raise InputError(f"{path}: more than the limit of {MAX_LINES:,} lines")
+            if any(stripped := tuple(map(str.strip, cells))):
+                yield Row(line, stripped)
+            line = title_lines + reader.line_num + 1
+    except csv.Error as error:
+        raise InputError(f"{path}, line {line}: check the quotes in this row ({error})") from None
+
+
+def _fit_to_header(path: Path, records: Iterator[Row], header: tuple[str, ...]) -> Iterator[Row]:
+    """Only trailing empty columns may come and go: any other misfit means shifted cells."""
+    width = len(header)
+    named = max(index for index, heading in enumerate(header) if heading) + 1
+    for line, cells in records:
+        if len(cells) < named or any(cells[width:]):
+            fix = "add the missing cells" if len(cells) < named else "quote cells with separators"
+            raise InputError(
+                f"{path}, line {line}: {len(cells)} cells under a header of {named}; {fix}"
+            )
+        # Exports that were joined end to end repeat their header.
+        if cells != header:
+            yield Row(line, cells[:width] + ("",) * (width - len(cells)))
