@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -102,7 +103,7 @@ def _read_numbers(table: Table, numbers: Numbers, row: Row) -> dict[str, float]:
         try:
             values[column] = msgspec.convert(value, constrained, strict=False)
         except msgspec.ValidationError as error:
-            raise table.error(row, column, f"is out of range: {error}") from None
+            raise table.error(row, column, f"is out of range ({error})") from None
     return values
 
 
@@ -119,9 +120,11 @@ def _plugs(table: Table, row: Row, power_kw: float) -> list[Plug]:
 def gather(points: Iterable[ChargePoint]) -> Iterator[tuple[Site, dict[str, int]]]:
     """Each site, with the index of each of its points' bank. Row order has no effect."""
     namesakes: defaultdict[tuple[str, str], list[ChargePoint]] = defaultdict(list)
-    for point in sorted(points, key=lambda p: (p.site, p.access, p.latitude, p.longitude, p.id)):
-        namesakes[point.site, point.access].append(point)
-    for south_to_north in namesakes.values():
+    for point in sorted(points, key=lambda point: (point.latitude, point.longitude, point.id)):
+        # A name typed twice is seldom typed alike.
+        name = unicodedata.normalize("NFKC", point.site).casefold().rstrip(".")
+        namesakes[name, point.access].append(point)
+    for _, south_to_north in sorted(namesakes.items()):
         for neighbours in _split_by_distance(south_to_north):
             yield _build_site(sorted(neighbours, key=lambda point: point.id))
 

@@ -20,6 +20,7 @@ _CLOCK = (
 )
 _CLOCK_ALONE = re.compile(_CLOCK, re.IGNORECASE)
 _DATE_AND_CLOCK = re.compile(rf"(?P<date>.{{6,40}}?)(?:t|,? |,? at )(?P<clock>{_CLOCK})", re.I)
+_BASIC_ISO = re.compile(r"\A(\d{8}T\d\d)(\d\d)(\d\d)")
 _YEAR_FIRST = re.compile(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)|(\d{4})(\d\d)(\d\d)")
 _YEAR_LAST = re.compile(r"(\d\d?)[-/.] ?(\d\d?)[-/.] ?(\d{4}|\d\d)")
 _MONTH_NAME = re.compile("jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec", re.IGNORECASE)
@@ -79,7 +80,7 @@ def _parse_date(text: str, order: DateOrder) -> date:
 @lru_cache(maxsize=4096)
 def _split(text: str) -> tuple[str, str]:
     """The date and the time of day, which may be empty."""
-    text = " ".join(text.split())
+    text = _BASIC_ISO.sub(r"\1:\2:\3", " ".join(text.split()))
     match = _DATE_AND_CLOCK.fullmatch(text)
     return (match["date"], match["clock"]) if match else (text, "")
 

@@ -60,7 +60,7 @@ class Numbers:
         if len(set(values.values())) == 1:
             return next(iter(values.values()))
         # Thousands are too rare in these columns to assume, and 1.234 is what any program writes.
-        mark = "." if "." in text else ","
+        mark = min(values, key=lambda mark: abs(values[mark]))
         if (self._marks or {"."}) == {mark}:
             return values[mark]
         low, high = sorted(values.values())

@@ -13,6 +13,8 @@ from common.files.table import Layout, Row, Table, quoted, read_table
 
 MAX_ROWS = 100_000
 MAX_FEATURES = 50
+# A spreadsheet's summary row can lie in [-1, 1] and would then be fitted as a record.
+SUMMARY_IDS = frozenset({"total", "totals", "grand total", "sum", "average", "mean"})
 
 LABELLED = Layout(required={"id": (), "label": ()})
 UNLABELLED = Layout(required={"id": ()}, optional={"label": ()})
@@ -70,6 +72,8 @@ def _read_ids(table: Table) -> tuple[str, ...]:
         record = table.identifier(row, "id")
         if not record:
             raise table.error(row, "id", "is empty; every row needs an id")
+        if record.lower().rstrip(":") in SUMMARY_IDS:
+            raise table.error(row, "id", "marks a summary row, not a record; remove the row")
         if record in lines:
             raise table.error(row, "id", f"is a duplicate of the id on line {lines[record]}")
         lines[record] = row.line
@@ -88,7 +92,7 @@ def _read_value(table: Table, row: Row, index: int) -> float:
     values = readings(text).values()
     if not values:
         cause = "is not a number" if text else "is empty"
-        raise table.error(row, index, f"{cause}; every cell needs a value in [-1, 1]")
+        raise table.error(row, index, f"{cause}; every column but id takes values in [-1, 1]")
     if abs(value := min(values, key=abs)) > 1:
         raise table.error(row, index, "is outside [-1, 1]; scale the column")
     return value

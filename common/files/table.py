@@ -196,9 +196,13 @@ def _fit_to_header(path: Path, records: Iterator[Row], header: tuple[str, ...]) 
     named = max(index for index, heading in enumerate(header) if heading) + 1
     for line, cells in records:
         if len(cells) < named or any(cells[width:]):
-            fix = "add the missing cells" if len(cells) < named else "quote cells with separators"
+            fix = (
+                "complete or remove the row"
+                if len(cells) < named
+                else "quote cells with separators"
+            )
             raise InputError(
-                f"{path}, line {line}: {len(cells)} cells under a header of {named}; {fix}"
+                f"{path}, line {line}: expected {named} cells, found {len(cells)}; {fix}"
             )
         # Exports that were joined end to end repeat their header.
         if cells != header:
