@@ -6,7 +6,7 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from statistics import fmean
+from statistics import mean
 from typing import Any, get_args
 
 import msgspec
@@ -79,7 +79,7 @@ def read_points(table: Table) -> Iterator[ChargePoint]:
             id=point,
             place=table.place(row),
             site=table.text(row, "site") or point,
-            access=table.text(row, "access").lower() or "public",
+            access=_folded(table.text(row, "access")) or "public",
             latitude=values["latitude"],
             longitude=values["longitude"],
             ports=int(values.get("ports", 1)),
@@ -88,6 +88,11 @@ def read_points(table: Table) -> Iterator[ChargePoint]:
             parking_per_hour=values.get("parking_per_hour"),
             timezone=table.text(row, "timezone") or None,
         )
+
+
+def _folded(name: str) -> str:
+    """A name typed twice is seldom typed alike, and `public.` would shut the public out."""
+    return unicodedata.normalize("NFKC", name).lower().rstrip(".")
 
 
 def _read_numbers(table: Table, numbers: Numbers, row: Row) -> dict[str, float]:
@@ -121,9 +126,7 @@ def gather(points: Iterable[ChargePoint]) -> Iterator[tuple[Site, dict[str, int]
     """Each site, with the index of each of its points' bank. Row order has no effect."""
     namesakes: defaultdict[tuple[str, str], list[ChargePoint]] = defaultdict(list)
     for point in sorted(points, key=lambda point: (point.latitude, point.longitude, point.id)):
-        # A name typed twice is seldom typed alike.
-        name = unicodedata.normalize("NFKC", point.site).casefold().rstrip(".")
-        namesakes[name, point.access].append(point)
+        namesakes[_folded(point.site), point.access].append(point)
     for _, south_to_north in sorted(namesakes.items()):
         for neighbours in _split_by_distance(south_to_north):
             yield _build_site(sorted(neighbours, key=lambda point: point.id))
@@ -163,8 +166,8 @@ def _build_site(points: list[ChargePoint]) -> tuple[Site, dict[str, int]]:
     try:
         site = Site(
             name=first.site,
-            latitude=fmean(point.latitude for point in points),
-            longitude=fmean(point.longitude for point in points),
+            latitude=mean(point.latitude for point in points),
+            longitude=mean(point.longitude for point in points),
             banks=tuple(Bank(count, products) for products, count in ports.items()),
             access=first.access,
             **_site_terms(points),

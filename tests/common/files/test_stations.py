@@ -34,7 +34,7 @@ def forecourt(node="f", closed="false", position="55,-3", prices="130.9,", week=
 
 def test_points_become_sites_and_banks_in_any_row_order(write):
     rows = [
-        "a,Mill Yard,50.000,4,7,2,Public",
+        "a,Mill Yard,50.000,4,7,2,Public.",
         'b,"Mill\n Yard",50.002,4,7,1,',
         "c,MILL YARD.,50.001,4,43,,public",
         "d,Mill Yard,50.001,4,7,2,staff",
