@@ -1,0 +1,17 @@
+"""Gaussian noise straight from the operating system's generator. There is no seed."""
+
+import math
+import os
+
+import numpy as np
+from numpy.typing import NDArray
+
+# Box-Muller on 53-bit uniforms cannot go further out; headroom proofs rely on it.
+MAX_DEVIATIONS = math.sqrt(2 * 53 * math.log(2))
+
+
+def standard_normal(count: int) -> NDArray[np.float64]:
+    bits = np.frombuffer(os.urandom(16 * count), dtype=np.uint64).reshape(2, count)
+    radial, angular = ((bits >> np.uint64(11)) + 1) / 2.0**53
+    normal: NDArray[np.float64] = np.sqrt(-2 * np.log(radial)) * np.cos(2 * np.pi * angular)
+    return normal

@@ -1,0 +1,79 @@
+"""Paillier decryption by a committee, with replicated sharing.
+
+A ciphertext is (1 + m n) r^n. The dealt exponent, 1/n mod lambda, recovers r modulo n, and anyone
+can then strip r^n off. That is cheaper than sharing an exponent that works modulo n^2, and r
+proves the result: a wrong root fails the check in `decrypt`.
+
+The exponent is a sum of pieces, one for each set of `faults` members, held by all the others. So
+any `faults` members lack a piece between them.
+"""
+
+import secrets
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from itertools import combinations
+from math import lcm
+
+import gmpy2
+from gmpy2 import mpz
+from phe.paillier import PaillierPrivateKey
+
+from common.crypto.paillier import PublicKey
+
+# Piece number to that piece's share of each ciphertext's root.
+Answer = Mapping[int, bytes]
+
+
+def holders_of_pieces(members: Sequence[str], faults: int) -> list[tuple[str, ...]]:
+    return [
+        tuple(member for member in members if member not in excluded)
+        for excluded in combinations(members, faults)
+    ]
+
+
+def deal(key: PaillierPrivateKey, members: Sequence[str], faults: int) -> dict[str, dict[int, int]]:
+    """Each member's pieces, by piece number."""
+    order = lcm(key.p - 1, key.q - 1)
+    holders = holders_of_pieces(members, faults)
+    pieces = [1 + secrets.randbelow(order - 1) for _ in holders[1:]]
+    pieces.append((pow(key.public_key.n, -1, order) - sum(pieces)) % order)
+    return {
+        member: {number: piece for number, piece in enumerate(pieces) if member in holders[number]}
+        for member in members
+    }
+
+
+def answer(key: PublicKey, pieces: Mapping[int, int], ciphertexts: Sequence[mpz]) -> Answer:
+    return {
+        number: b"".join(
+            gmpy2.powmod_sec(ciphertext % key.n, piece, key.n).to_bytes(key.bits // 8)
+            for ciphertext in ciphertexts
+        )
+        for number, piece in pieces.items()
+    }
+
+
+def combine(
+    key: PublicKey, members: Sequence[str], faults: int, answers: Mapping[str, Answer]
+) -> list[mpz] | None:
+    """The roots, or None until every piece has `faults` + 1 holders who agree."""
+    size = key.bits // 8
+    shares = []
+    for number, holders in enumerate(holders_of_pieces(members, faults)):
+        votes = Counter(answers[h][number] for h in holders if number in answers.get(h, ()))
+        agreed = next((share for share, count in votes.items() if count > faults), None)
+        if agreed is None:
+            return None
+        shares.append(
+            [mpz.from_bytes(agreed[at : at + size]) for at in range(0, len(agreed), size)]
+        )
+    return [key.add(factors) % key.n for factors in zip(*shares, strict=True)]
+
+
+def decrypt(key: PublicKey, ciphertext: mpz, root: mpz) -> int:
+    """The signed plaintext. Raises ValueError if `root` is not this ciphertext's."""
+    unmasked = ciphertext * gmpy2.powmod(root, -key.n, key.n_squared) % key.n_squared
+    plaintext, remainder = divmod(unmasked, key.n)
+    if remainder != 1:
+        raise ValueError("the root does not open this ciphertext")
+    return int(plaintext - key.n if 2 * plaintext > key.n else plaintext)
