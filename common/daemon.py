@@ -1,0 +1,34 @@
+"""Runs one member as a process: config in, until SIGTERM or SIGINT."""
+
+import asyncio
+import signal
+import time
+from collections.abc import Callable
+
+from common import control
+from common.config import DaemonConfig, load_membership
+from common.core import Context, Core
+from common.shell import Shell
+from common.state import State
+from common.storage import open_storage
+
+
+async def _serve(shell: Shell, config: DaemonConfig) -> None:
+    stop = asyncio.Event()
+    for signal_number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(signal_number, stop.set)
+    async with (
+        control.serve(config.socket_file, shell.core.REQUESTS, shell.handle),
+        asyncio.TaskGroup() as tasks,
+    ):
+        running = tasks.create_task(shell.run())
+        await stop.wait()
+        running.cancel()
+
+
+def run_daemon(config: DaemonConfig, build: Callable[[Context], Core]) -> None:
+    federation, identity = load_membership(config)
+    with open_storage(config.state_file, federation.id, identity.id) as storage:
+        core = build(Context(federation, identity, State(storage.load()), time.time()))
+        core.context.log.info("%s of federation %s starting", config.role, federation.id[:16])
+        asyncio.run(_serve(Shell(core, storage, config.broker), config))

@@ -1,0 +1,44 @@
+"""A member's secrets, as kept in its key file."""
+
+import secrets
+from functools import cached_property
+from typing import Literal
+
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
+
+from common.crypto import oprf
+from common.federation import Key
+from common.site import Record
+from common.zones import Id
+
+
+class Identity(Record, frozen=True, dict=True):
+    format: Literal[1]
+    id: Id
+    signing_seed: Key
+    # Only stations use these two: one opens claims, the other tags receipts.
+    sealing_seed: Key
+    alignment_key: Key
+    # A committee member's pieces of the decryption exponent, by piece number.
+    pieces: dict[int, bytes] = {}
+
+    def __repr__(self) -> str:
+        return f"Identity({self.id!r})"
+
+    @classmethod
+    def generate(cls, member_id: str, pieces: dict[int, bytes] | None = None) -> "Identity":
+        signing, sealing = secrets.token_bytes(32), secrets.token_bytes(32)
+        return cls(1, member_id, signing, sealing, oprf.random_scalar(), pieces or {})
+
+    @cached_property
+    def signing_key(self) -> Ed25519PrivateKey:
+        return Ed25519PrivateKey.from_private_bytes(self.signing_seed)
+
+    @cached_property
+    def sealing_key(self) -> X25519PrivateKey:
+        return X25519PrivateKey.from_private_bytes(self.sealing_seed)
+
+    @property
+    def verify_key(self) -> bytes:
+        return self.signing_key.public_key().public_bytes_raw()

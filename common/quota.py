@@ -1,0 +1,34 @@
+"""The cap on alignment queries, which limits how many visits anyone can probe for."""
+
+from common.core import Context
+from common.errors import BadMessageError
+from common.site import Record
+from common.wire import CLOCK_SKEW_S
+
+# Per car, zone and cloudlet. The second is for a reply that was lost.
+QUERIES_PER_ROUND = 2
+
+
+class Spent(Record, frozen=True):
+    round: int
+    queries: int
+
+
+class RoundQuota:
+    """Stored, so that a restart does not refill it."""
+
+    def __init__(self, context: Context, limit: int) -> None:
+        self._context = context
+        self._limit = limit
+        self._spent = context.state.table("queries", Spent)
+
+    def spend(self, asker: str, round_number: int, queries: int) -> None:
+        schedule, now = self._context.federation.schedule, self._context.now
+        opens_at = schedule.opens_at(round_number) - CLOCK_SKEW_S
+        known = self._spent.get(asker, Spent(round_number, 0))
+        if round_number < known.round or not opens_at <= now < schedule.closes_at(round_number):
+            raise BadMessageError("stale", f"round {round_number} is not open")
+        total = queries + (known.queries if known.round == round_number else 0)
+        if total > self._limit:
+            raise BadMessageError("over_quota", f"{asker} has used up this round's queries")
+        self._spent[asker] = Spent(round_number, total)

@@ -1,0 +1,135 @@
+"""Signing and checking messages.
+
+A signature covers the protocol version, the federation, the topic, the sender, the time and the
+body. So a message cannot be moved to another topic, round or federation, and a signed offer can
+travel inside a list and still be checked.
+"""
+
+import hashlib
+from dataclasses import dataclass
+from typing import Annotated, Generic, TypeVar
+
+import msgspec
+from cryptography.exceptions import InvalidSignature
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
+from msgspec import Meta
+
+from common.errors import BadMessageError
+from common.federation import Federation
+from common.identity import Identity
+from common.messages import Message
+from common.site import Record
+from common.zones import Id
+
+VERSION = 1
+# How far ahead of ours a sender's clock may run.
+CLOCK_SKEW_S = 60.0
+
+M = TypeVar("M", bound=Message)
+M_co = TypeVar("M_co", bound=Message, covariant=True)
+
+
+class Envelope(Record, frozen=True, array_like=True):
+    version: int
+    sender: Id
+    sent_at_us: Annotated[int, Meta(ge=0)]
+    body: bytes
+    signature: bytes
+
+
+@dataclass(frozen=True, slots=True)
+class Signed(Generic[M_co]):
+    """A message whose signature has been checked, and the bytes that it came in."""
+
+    message: M_co
+    sender: str
+    sent_at: float
+    topic: str
+    payload: bytes
+
+    @property
+    def digest(self) -> bytes:
+        return digest(self.sender, self.message)
+
+
+def digest(sender: str, message: Message) -> bytes:
+    """Names a message whenever it was signed."""
+    return hashlib.sha256(msgspec.msgpack.encode((message.KIND, sender, message))).digest()
+
+
+def topic(federation: Federation, kind: type[Message], address: str) -> str:
+    return f"cloudletchain/{federation.id[:16]}/{kind.KIND}/{address}"
+
+
+def kind_of(topic_name: str) -> str:
+    levels = topic_name.split("/", 3)
+    return levels[2] if len(levels) == 4 else ""
+
+
+def _covered(
+    federation: Federation, topic_name: str, sender: str, at_us: int, body: bytes
+) -> bytes:
+    fields = ("cloudletchain", VERSION, federation.id, topic_name, sender, at_us)
+    return msgspec.msgpack.encode((*fields, hashlib.sha256(body).digest()))
+
+
+def sign(
+    federation: Federation, identity: Identity, topic_name: str, body: bytes, sent_at_us: int
+) -> bytes:
+    covered = _covered(federation, topic_name, identity.id, sent_at_us, body)
+    signature = identity.signing_key.sign(covered)
+    return msgspec.msgpack.encode(Envelope(VERSION, identity.id, sent_at_us, body, signature))
+
+
+def verify(federation: Federation, kind: type[M], payload: bytes) -> Signed[M]:
+    """Check everything but time and repetition, which take state. Raises BadMessageError."""
+    if len(payload) > kind.MAX_BYTES:
+        raise BadMessageError("oversized", f"{len(payload)} bytes, over {kind.MAX_BYTES}")
+    try:
+        envelope = msgspec.msgpack.decode(payload, type=Envelope)
+        if envelope.version != VERSION:
+            raise BadMessageError("malformed", f"protocol version {envelope.version}")
+        message = msgspec.msgpack.decode(envelope.body, type=kind)
+    except (msgspec.DecodeError, ValueError, OverflowError):
+        raise BadMessageError("malformed", "it does not decode") from None
+    role, member = federation.members.get(envelope.sender, (None, None))
+    if member is None or role != kind.SENDER:
+        raise BadMessageError("forged", f"the sender is not an enrolled {kind.SENDER}")
+    topic_name = topic(federation, kind, message.address(member.id))
+    covered = _covered(federation, topic_name, member.id, envelope.sent_at_us, envelope.body)
+    try:
+        Ed25519PublicKey.from_public_bytes(member.verify_key).verify(envelope.signature, covered)
+    except InvalidSignature:
+        raise BadMessageError("forged", "the signature is wrong") from None
+    return Signed(message, member.id, envelope.sent_at_us / 1e6, topic_name, payload)
+
+
+class ReplayGuard:
+    """Accepts a sender's messages on a topic only while they are fresh and in order."""
+
+    def __init__(self, started_at: float) -> None:
+        self._started_at = started_at
+        self._latest: dict[tuple[str, str], tuple[float, float | None]] = {}
+
+    def admit(self, signed: Signed[Message], now: float, *, retained: bool) -> None:
+        """`retained` marks the copy that a broker hands over on subscription, perhaps again."""
+        lifetime_s, is_state = signed.message.LIFETIME_S, signed.message.RETAINED
+        if signed.sent_at > now + CLOCK_SKEW_S:
+            raise BadMessageError("stale", "it is dated in the future; check both clocks")
+        if lifetime_s is not None and signed.sent_at < now - lifetime_s:
+            raise BadMessageError("stale", "it has expired; check both clocks")
+        # What was seen before a restart is forgotten, so nothing from back then is taken.
+        if not is_state and signed.sent_at < self._started_at:
+            raise BadMessageError("stale", "it was sent before this daemon started")
+        key = (signed.sender, signed.topic)
+        latest, _ = self._latest.get(key, (-1.0, None))
+        if signed.sent_at < latest or (signed.sent_at == latest and not (retained and is_state)):
+            raise BadMessageError("replayed", "it is no newer than the last one")
+        self._latest[key] = (signed.sent_at, lifetime_s)
+
+    def forget_expired(self, now: float) -> None:
+        self._latest = {
+            key: (sent_at, lifetime_s)
+            for key, (sent_at, lifetime_s) in self._latest.items()
+            if lifetime_s is None or sent_at >= now - lifetime_s
+        }
