@@ -1,0 +1,110 @@
+"""Ranks each zone's offers and pushes them: the whole list retained, and then only changes."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from math import exp
+
+from common import offers
+from common.core import Context, Duty, Handlers
+from common.errors import BadMessageError
+from common.messages import OFFER_LIFETIME_S, ListReply, ListRequest, Offer, ZoneChanges, ZoneList
+from common.wire import Signed
+
+# A cloudlet knows nothing of the car, so it ranks for a stop of this size, in kWh or litres.
+TYPICAL_AMOUNT = {"charger": 20.0, "fuel": 30.0}
+REQUESTS_PER_TICK = 10
+
+
+def typical_cost(offer: Offer, now: float) -> float:
+    site, amount = offer.site, TYPICAL_AMOUNT[offer.site.kind]
+    return min(
+        offers.stop_costs(
+            site,
+            product,
+            amount=amount,
+            drive_min=0.0,
+            wait_min=max(offers.queue_wait_min(offer, index, now), score.wait_min),
+            service_min=amount * exp(score.log_pace),
+            value_of_time_per_hour=offers.DEFAULT_VALUE_OF_TIME_PER_HOUR,
+        ).total
+        for index, bank in enumerate(site.banks)
+        for product, score in zip(bank.products, offer.banks[index].scores, strict=True)
+    )
+
+
+@dataclass
+class Board:
+    """One zone's offers: the latest from each station, and those that cars have been sent."""
+
+    sequence: int
+    latest: dict[str, Signed[Offer]] = field(default_factory=dict)
+    pushed: dict[str, Signed[Offer]] = field(default_factory=dict)
+    ranked: tuple[bytes, ...] = ()
+
+    def is_news(self, signed: Signed[Offer]) -> bool:
+        """An unchanged offer is pushed again only in time to replace one that would expire."""
+        known = self.pushed.get(signed.sender)
+        if known is None or known.message != signed.message:
+            return True
+        return signed.sent_at - known.sent_at >= OFFER_LIFETIME_S / 2
+
+    def rank(self, now: float) -> None:
+        def place(signed: Signed[Offer]) -> tuple[str, bool, float]:
+            site = signed.message.site
+            return site.kind, not site.is_open(now), typical_cost(signed.message, now)
+
+        self.ranked = tuple(signed.payload for signed in sorted(self.pushed.values(), key=place))
+
+
+class Ranking(Duty):
+    def __init__(self, context: Context, zones: Iterable[str]) -> None:
+        super().__init__(context)
+        # Starting from the clock keeps a restart from repeating a sequence number.
+        self._boards = {zone: Board(int(context.now * 1000)) for zone in zones}
+        self._requests: Counter[str] = Counter()
+
+    def handlers(self) -> Handlers:
+        return {Offer: self._on_offer, ListRequest: self._on_request}
+
+    def topics(self) -> Iterable[str]:
+        yield self.context.topic(ListRequest, "+", self.context.identity.id, "+")
+        for zone in self._boards:
+            yield self.context.topic(Offer, zone, "+")
+
+    def _board(self, zone: str) -> Board:
+        if zone not in self._boards:
+            raise BadMessageError("unexpected", "this cloudlet does not serve its zone")
+        return self._boards[zone]
+
+    def _on_offer(self, signed: Signed[Offer]) -> None:
+        offers.require_enrolled_site(self.federation, signed)
+        self._board(signed.message.zone).latest[signed.sender] = signed
+
+    def _on_request(self, signed: Signed[ListRequest]) -> None:
+        request = signed.message
+        board = self._board(request.zone)
+        self._requests[signed.sender] += 1
+        if self._requests[signed.sender] > REQUESTS_PER_TICK:
+            raise BadMessageError("over_quota", f"{signed.sender} asks too often")
+        self.context.send(ListReply(request.zone, board.sequence, board.ranked, request.reply_to))
+
+    def tick(self) -> None:
+        self._requests.clear()
+        for zone, board in self._boards.items():
+            self._push(zone, board)
+
+    def _push(self, zone: str, board: Board) -> None:
+        now, follows = self.context.now, board.sequence
+        news = {station: offer for station, offer in board.latest.items() if board.is_news(offer)}
+        board.latest.clear()
+        live = {
+            s: offer for s, offer in (board.pushed | news).items() if offers.is_live(offer, now)
+        }
+        if live != board.pushed:
+            board.pushed = live
+            board.sequence += 1
+            board.rank(now)
+            self.context.send(ZoneList(zone, board.sequence, board.ranked))
+        changed = tuple(offer.payload for station, offer in news.items() if station in live)
+        self.context.send(ZoneChanges(zone, board.sequence, changed, follows))

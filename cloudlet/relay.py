@@ -1,0 +1,125 @@
+"""Carries claims and alignment queries from cars to a zone's stations, without their senders.
+
+Each is checked against its car's quota, held until the tick, shuffled with the others, and sent
+on under this cloudlet's key.
+"""
+
+import secrets
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from common.core import Context, Duty, Handlers
+from common.crypto.oprf import POINT_BYTES
+from common.errors import BadMessageError
+from common.messages import (
+    MAX_CLAIMS_PER_BATCH,
+    MAX_POINTS_PER_BATCH,
+    ClaimBatch,
+    Claims,
+    Evaluations,
+    Query,
+    QueryBatch,
+    QueryReply,
+)
+from common.model.layout import chunks
+from common.quota import QUERIES_PER_ROUND, RoundQuota
+from common.schedule import RELAY_PATIENCE_TICKS
+from common.wire import Signed
+
+# Per car and zone: room for decoys and a few changes of mind.
+CLAIM_MESSAGES_PER_MINUTE = 6
+
+
+@dataclass
+class PendingBatch:
+    zone: str
+    sent_at: float
+    reply_to: list[str]
+    evaluations: dict[str, bytes] = field(default_factory=dict)
+
+
+class Relay(Duty):
+    def __init__(self, context: Context, zones: Iterable[str]) -> None:
+        super().__init__(context)
+        self._claims: dict[str, list[bytes]] = {zone: [] for zone in zones}
+        self._queries: dict[str, list[Query]] = {zone: [] for zone in self._claims}
+        self._pending: dict[str, PendingBatch] = {}
+        self._claims_sent: Counter[tuple[str, str]] = Counter()
+        self._claims_minute = 0.0
+        self._quota = RoundQuota(context, QUERIES_PER_ROUND)
+        self._query_bytes = self.federation.terms.max_visits * POINT_BYTES
+
+    def handlers(self) -> Handlers:
+        return {Claims: self._on_claims, Query: self._on_query, Evaluations: self._on_evaluations}
+
+    def topics(self) -> Iterable[str]:
+        me = self.context.identity.id
+        return [self.context.topic(kind, "+", me, "+") for kind in self.handlers()]
+
+    def _require_ours(self, message: Claims | Query) -> None:
+        if message.zone not in self._claims or message.cloudlet != self.context.identity.id:
+            raise BadMessageError("unexpected", "it is for another cloudlet")
+
+    def _on_claims(self, signed: Signed[Claims]) -> None:
+        self._require_ours(signed.message)
+        if self._claims_minute != self.context.now // 60:
+            self._claims_minute = self.context.now // 60
+            self._claims_sent.clear()
+        key = (signed.sender, signed.message.zone)
+        self._claims_sent[key] += 1
+        if self._claims_sent[key] > CLAIM_MESSAGES_PER_MINUTE:
+            raise BadMessageError("over_quota", f"{signed.sender} claims too often")
+        self._claims[signed.message.zone] += signed.message.sealed
+
+    def _on_query(self, signed: Signed[Query]) -> None:
+        query = signed.message
+        self._require_ours(query)
+        if len(query.points) != self._query_bytes:
+            raise BadMessageError("malformed", "it is not padded to the round's size")
+        self._quota.spend(f"{signed.sender}/{query.zone}", query.round, 1)
+        self._queries[query.zone].append(query)
+
+    def _on_evaluations(self, signed: Signed[Evaluations]) -> None:
+        batch = self._pending.get(signed.message.batch)
+        if batch is None:
+            raise BadMessageError("stale", "its batch has been answered")
+        if self.federation.zone_of[signed.sender] != batch.zone:
+            raise BadMessageError("unexpected", "its station is in another zone")
+        if len(signed.message.points) != len(batch.reply_to) * self._query_bytes:
+            raise BadMessageError("malformed", "it does not match its batch")
+        batch.evaluations[signed.sender] = signed.message.points
+        if len(batch.evaluations) == len(self.federation.zone[batch.zone].stations):
+            self._reply(signed.message.batch)
+
+    def _reply(self, batch_id: str) -> None:
+        batch = self._pending.pop(batch_id)
+        stations = self.federation.zone[batch.zone].stations
+        for index, reply_to in enumerate(batch.reply_to):
+            span = slice(index * self._query_bytes, (index + 1) * self._query_bytes)
+            points = tuple(batch.evaluations.get(station, b"")[span] for station in stations)
+            self.context.send(QueryReply(reply_to, points))
+
+    def tick(self) -> None:
+        for batch_id, batch in list(self._pending.items()):
+            if self.context.ticks_since(batch.sent_at) >= RELAY_PATIENCE_TICKS:
+                self._reply(batch_id)
+        for zone in self._claims:
+            self._forward_claims(zone)
+            self._forward_queries(zone)
+
+    def _forward_claims(self, zone: str) -> None:
+        sealed, self._claims[zone] = self._claims[zone], []
+        secrets.SystemRandom().shuffle(sealed)
+        for batch in chunks(sealed, MAX_CLAIMS_PER_BATCH):
+            self.context.send(ClaimBatch(zone, tuple(batch)))
+
+    def _forward_queries(self, zone: str) -> None:
+        queries, self._queries[zone] = self._queries[zone], []
+        secrets.SystemRandom().shuffle(queries)
+        for batch in chunks(queries, MAX_POINTS_PER_BATCH // self.federation.terms.max_visits):
+            batch_id = secrets.token_hex(16)
+            reply_to = [query.reply_to for query in batch]
+            self._pending[batch_id] = PendingBatch(zone, self.context.now, reply_to)
+            points = b"".join(query.points for query in batch)
+            self.context.send(QueryBatch(zone, max(q.round for q in batch), batch_id, points))
