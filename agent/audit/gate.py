@@ -1,0 +1,99 @@
+"""The gate: the only code on a device that encrypts private rows for sending.
+
+It checks the plaintext and then encrypts that same plaintext itself, so nothing can change in
+between. A failed check latches until an operator clears it: noise that was redrawn until it
+passed would no longer be the promised noise.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from gmpy2 import mpz
+
+from agent.audit import checks
+from agent.config import PrivacyDemands
+from common.core import Context
+from common.crypto.paillier import Encryptor, encryptor_for
+from common.messages import Upload
+from common.model import privacy
+from common.model.layout import Integers, Segment
+from common.model.schema import Floats, Party
+
+
+class BlockedError(Exception):
+    """The gate let nothing through."""
+
+
+@dataclass(frozen=True)
+class Draft:
+    """An upload before encryption, with the evidence for it."""
+
+    round: int
+    rows: Integers
+    # The segments that come from receipts, and so are already encrypted.
+    encrypted: Mapping[Segment, Sequence[mpz]]
+    draw: Floats
+    # The rows' own sums plus noise, for every slot.
+    slots: Integers
+
+
+class Gate:
+    def __init__(self, context: Context, demands: PrivacyDemands) -> None:
+        self._context = context
+        self._federation = context.federation
+        self._latch = context.state.table("audit", str)
+        self.demands = demands
+        self.refusal = self._judge_terms()
+        if self.refusal is not None:
+            context.log.warning("taking no part in rounds: %s", self.refusal)
+
+    @property
+    def failure(self) -> str | None:
+        return self._latch.get("failure")
+
+    @property
+    def is_open(self) -> bool:
+        return self.refusal is None and self.failure is None
+
+    def status(self) -> dict[str, object]:
+        return {"failure": self.failure, "refusal": self.refusal}
+
+    def clear_failure(self) -> None:
+        self._latch.pop("failure", None)
+
+    def _judge_terms(self) -> str | None:
+        terms, demands = self._federation.terms, self.demands
+        noise = terms.noise_multiplier
+        if not privacy.meets(noise_multiplier=noise, epsilon=demands.epsilon, delta=demands.delta):
+            epsilon = privacy.epsilon_for(noise_multiplier=noise, delta=demands.delta)
+            return f"they promise epsilon {epsilon:.3g}, and this device demands {demands.epsilon}"
+        if terms.min_cohort < demands.min_cohort:
+            return f"they open cohorts of {terms.min_cohort}, under {demands.min_cohort}"
+        if terms.max_visits > demands.max_visits:
+            return f"they take {terms.max_visits} visits per car, over {demands.max_visits}"
+        return None
+
+    def _pass(self, fault: str | None) -> None:
+        if fault is not None and self.failure is None:
+            self._latch["failure"] = fault
+            self._context.log.error("audit failed, uploads stop until `audit clear`: %s", fault)
+        if not self.is_open:
+            raise BlockedError(self.failure or self.refusal)
+
+    def release_receipt(self, party: Party, row: Integers, encryptor: Encryptor) -> bytes:
+        self._pass(checks.clipping_fault(self._federation.schema, party, row[np.newaxis]))
+        return self._federation.layout.encrypt_receipt(row, encryptor)
+
+    def release_upload(self, draft: Draft) -> Upload:
+        federation, layout = self._federation, self._federation.layout
+        if len(draft.rows) > federation.terms.max_visits:
+            self._pass("the upload holds more visits than a round allows")
+        self._pass(checks.clipping_fault(federation.schema, "vehicle", draft.rows))
+        self._pass(checks.draw_fault(draft.draw))
+        added = draft.slots - layout.plain_slots(draft.rows)
+        deviations = layout.slot_deviations(federation.share_deviation)
+        self._pass(checks.application_fault(added, draft.draw, deviations))
+        encryptor = encryptor_for(layout.key, layout.ciphertext_count)
+        ciphertexts = layout.encrypt_upload(draft.slots, draft.encrypted, encryptor)
+        return Upload(draft.round, federation.committee.epoch, ciphertexts)

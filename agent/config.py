@@ -1,0 +1,60 @@
+"""What a vehicle's or a station's owner sets."""
+
+from typing import Annotated
+
+from msgspec import Meta
+
+from common.config import DaemonConfig
+from common.model import privacy
+from common.offers import DEFAULT_VALUE_OF_TIME_PER_HOUR
+from common.site import Fuel, Money, Name, Plug, PowerKw, Product, Record, Site
+
+
+class PrivacyDemands(Record, frozen=True):
+    """The least that a round must promise. A config file can only make it stricter."""
+
+    epsilon: Annotated[float, Meta(gt=0, le=privacy.DEFAULT_EPSILON)] = privacy.DEFAULT_EPSILON
+    delta: Annotated[float, Meta(ge=1e-15, le=privacy.DEFAULT_DELTA)] = privacy.DEFAULT_DELTA
+    min_cohort: Annotated[int, Meta(ge=privacy.SMALLEST_COHORT)] = privacy.SMALLEST_COHORT
+    max_visits: Annotated[int, Meta(ge=1, le=privacy.DEFAULT_MAX_VISITS)] = (
+        privacy.DEFAULT_MAX_VISITS
+    )
+
+
+class Tank(Record, frozen=True):
+    litres: Annotated[float, Meta(ge=1, le=2000)]
+    litres_per_km: Annotated[float, Meta(ge=0.005, le=1)]
+    fuels: Annotated[tuple[Fuel, ...], Meta(min_length=1)]
+
+
+class Car(Record, frozen=True):
+    battery_kwh: Annotated[float, Meta(ge=0.1, le=2000)]
+    # Each inlet, and the most power that the car takes through it.
+    plugs: dict[Plug, PowerKw]
+    kwh_per_km: Annotated[float, Meta(ge=0.01, le=5)] = 0.17
+    tank: Tank | None = None
+    # Restricted sites that this car may use, by their `access`.
+    access: tuple[Name, ...] = ()
+    reserve_km: Annotated[float, Meta(ge=0, le=1000)] = 10.0
+    target_charge_level: Annotated[float, Meta(gt=0, le=1)] = 0.8
+    value_of_time_per_hour: Money = DEFAULT_VALUE_OF_TIME_PER_HOUR
+
+    def __post_init__(self) -> None:
+        if not self.plugs and self.tank is None:
+            raise ValueError("a car needs a plug or a tank")
+
+    def inlet_kw(self, product: Product) -> float | None:
+        return next((kw for plug, kw in self.plugs.items() if plug == product.name), None)
+
+    def takes(self, product: Product) -> bool:
+        return product.name in (*self.plugs, *(self.tank.fuels if self.tank else ()))
+
+
+class VehicleConfig(DaemonConfig, frozen=True, kw_only=True, tag="vehicle"):
+    car: Car
+    privacy: PrivacyDemands = PrivacyDemands()
+
+
+class StationConfig(DaemonConfig, frozen=True, kw_only=True, tag="station"):
+    site: Site
+    privacy: PrivacyDemands = PrivacyDemands()

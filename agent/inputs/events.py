@@ -1,0 +1,87 @@
+"""What the car or the site tells its agent, and what the driver asks of it.
+
+Times are seconds since the epoch. An amount is kWh at a charger and litres at a pump.
+"""
+
+from typing import Annotated
+
+from msgspec import Meta
+
+from common.control import Request
+from common.errors import InputError
+from common.schedule import Timestamp
+from common.site import Fuel, Kind, Latitude, Longitude, Name, Plug, PowerKw
+from common.wire import CLOCK_SKEW_S
+from common.zones import Id
+
+Level = Annotated[float, Meta(ge=0, le=1)]
+Amount = Annotated[float, Meta(ge=0, le=10_000)]
+
+
+def require_not_future(at: float, now: float) -> None:
+    if at > now + CLOCK_SKEW_S:
+        raise InputError(f"the event is dated {at - now:.0f} s in the future; check the clocks")
+
+
+class Conditions(Request, frozen=True, kw_only=True):
+    latitude: Latitude
+    longitude: Longitude
+    charge_level: Level | None = None
+    temperature_c: Annotated[float, Meta(ge=-90, le=70)] | None = None
+    # The mean over the last minutes of driving, as a sign of congestion.
+    speed_kmh: Annotated[float, Meta(ge=0, le=400)] | None = None
+
+
+class Reading(Conditions, frozen=True, kw_only=True, tag="reading"):
+    """The car's state now."""
+
+    charge_level: Level
+    fuel_level: Level | None = None
+    # Capacity now over capacity when new.
+    battery_health: Annotated[float, Meta(gt=0, le=1.2)] = 1.0
+
+
+class VisitMade(Conditions, frozen=True, kw_only=True, tag="visit"):
+    """A finished charge or refuel as the car saw it, with the conditions on arrival."""
+
+    kind: Kind
+    arrived_at: Timestamp
+    started_at: Timestamp
+    ended_at: Timestamp
+    amount: Amount
+    # The connector's nameplate power, and the most that the car takes through it.
+    connector_kw: PowerKw | None = None
+    inlet_kw: PowerKw | None = None
+
+    def __post_init__(self) -> None:
+        if not (self.arrived_at <= self.started_at < self.ended_at and self.amount >= 0.01):
+            raise ValueError("a visit needs arrived_at <= started_at < ended_at, and an amount")
+
+
+class Recommend(Request, frozen=True, kw_only=True, tag="recommend"):
+    """Asks for the ranked list, and keeps offers coming for a while."""
+
+
+class ClaimStation(Request, frozen=True, kw_only=True, tag="claim"):
+    """Tells a station that the car is on its way. With no station, withdraws that."""
+
+    station: Id | None = None
+
+
+class VisitStarted(Request, frozen=True, kw_only=True, tag="visit_started"):
+    # The site's own name for this visit. It stays on the device.
+    visit: Name
+    at: Timestamp
+    bank: Annotated[int, Meta(ge=0)] = 0
+    # Without it, the bank's first.
+    product: Plug | Fuel | None = None
+
+
+class VisitEnded(Request, frozen=True, kw_only=True, tag="visit_ended"):
+    visit: Name
+    at: Timestamp
+    amount: Amount
+
+
+class ClearAudit(Request, frozen=True, kw_only=True, tag="clear_audit"):
+    """An operator's word that the fault behind a failed audit has been mended."""

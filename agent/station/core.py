@@ -1,0 +1,70 @@
+"""A station agent: turns the site's events into offers and receipts."""
+
+import msgspec
+
+from agent.audit.gate import Gate
+from agent.config import PrivacyDemands
+from agent.inputs.events import ClearAudit, VisitEnded, VisitStarted, require_not_future
+from agent.station.history import SiteHistory, labels_of
+from agent.station.offers import Offers
+from agent.station.receipts import ReceiptDesk, StationVisit
+from common.agreement import ModelFollower
+from common.control import Status
+from common.core import Context, Core
+from common.errors import InputError
+from common.messages import Offer
+from common.receipts import possible_identifiers
+from common.site import Site
+
+# The rest of an offer's size is left for its waits and scores.
+MAX_SITE_BYTES = Offer.MAX_BYTES // 2
+
+
+class StationCore(Core):
+    REQUESTS = Status | VisitStarted | VisitEnded | ClearAudit
+
+    def __init__(self, context: Context, site: Site, demands: PrivacyDemands) -> None:
+        enrolled_kind = context.federation.station[context.identity.id].kind
+        if site.kind != enrolled_kind:
+            raise InputError(
+                f"{context.identity.id} is enrolled as {enrolled_kind}, not {site.kind}"
+            )
+        if len(msgspec.msgpack.encode(site)) > MAX_SITE_BYTES:
+            raise InputError(f"the site takes over {MAX_SITE_BYTES} bytes to describe")
+        self.site = site
+        self.gate = Gate(context, demands)
+        self.models = ModelFollower(context)
+        self._history = SiteHistory(site, context.state)
+        self._offers = Offers(context, site, self._history, self.models)
+        self._desk = ReceiptDesk(context, self.gate)
+        super().__init__(context, [self.models, self._offers, self._desk])
+
+    def _act(self, request: VisitStarted | VisitEnded | ClearAudit) -> None:
+        match request:
+            case VisitStarted():
+                require_not_future(request.at, self.context.now)
+                if self._history.start(request) is not None:
+                    self._offers.note_arrival(request.bank, request.at)
+            case VisitEnded():
+                require_not_future(request.at, self.context.now)
+                self._end_visit(request)
+            case ClearAudit():
+                self.gate.clear_failure()
+
+    def _end_visit(self, ended: VisitEnded) -> None:
+        visit, federation = self._history.end(ended), self.context.federation
+        if visit is None:
+            return
+        identifiers = possible_identifiers(self.context.identity.id, visit.started_at, ended.amount)
+        row = federation.schema.row(self.site.kind, visit.values, labels_of(visit, ended))
+        period = federation.schedule.period(ended.at)
+        self._desk.add(StationVisit(period, frozenset(identifiers), tuple(row.tolist())))
+
+    def status(self) -> dict[str, object]:
+        banks, now = range(len(self.site.banks)), self.context.now
+        return super().status() | {
+            "model_round": self.models.round,
+            "running_visits": sum(len(self._history.running_since(bank, now)) for bank in banks),
+            "claims": len(self._offers.claims),
+            "audit": self.gate.status(),
+        }

@@ -1,0 +1,103 @@
+"""Publishes the site's offer every tick, with the wait that running visits and claims imply."""
+
+import heapq
+from collections.abc import Iterable, Sequence
+
+from agent.station.history import SiteHistory
+from common import claims
+from common.agreement import ModelFollower
+from common.claims import Claim
+from common.core import Context, Duty, Handlers
+from common.errors import BadMessageError
+from common.messages import WAIT_STEP_MIN, WAIT_STEPS, BankOffer, ClaimBatch, Offer, Score
+from common.model.schema import Floats, Values
+from common.site import Site
+from common.wire import Signed
+
+STEP_S = WAIT_STEP_MIN * 60
+MAX_CLAIMS = 2000
+# A claim further ahead than this could only sit in memory.
+CLAIM_HORIZON_S = 3 * 3600.0
+
+
+def forecast_waits(
+    ports: int, busy_until: Iterable[float], announced: Sequence[Claim], since: float
+) -> bytes:
+    """Minutes of wait for an arrival at each step from `since`, first come, first served."""
+    free_at = sorted(busy_until)[-ports:]
+    free_at = [0.0] * (ports - len(free_at)) + free_at
+    to_come = sorted(announced, key=lambda claim: claim.arrives_at, reverse=True)
+    waits = bytearray()
+    for step in range(WAIT_STEPS):
+        arrival = since + step * STEP_S
+        while to_come and to_come[-1].arrives_at <= arrival:
+            claim = to_come.pop()
+            # A car that is overdue can still arrive at any moment.
+            starts_at = max(free_at[0], claim.arrives_at, since)
+            heapq.heapreplace(free_at, starts_at + claim.service_min * 60)
+        waits.append(min(255, round(max(0.0, free_at[0] - arrival) / 60)))
+    return bytes(waits).rstrip(b"\0")
+
+
+class Offers(Duty):
+    def __init__(
+        self, context: Context, site: Site, history: SiteHistory, models: ModelFollower
+    ) -> None:
+        super().__init__(context)
+        self._site = site
+        self._history = history
+        self._models = models
+        self._zone = self.federation.zone_of[context.identity.id]
+        # Not stored: cars repeat their claims.
+        self.claims: dict[bytes, Claim] = {}
+
+    def handlers(self) -> Handlers:
+        return {ClaimBatch: self._on_claims}
+
+    def topics(self) -> Iterable[str]:
+        return [self.context.topic(ClaimBatch, self._zone, "+")]
+
+    def _on_claims(self, signed: Signed[ClaimBatch]) -> None:
+        if signed.sender not in self.federation.servers[self._zone]:
+            raise BadMessageError("unexpected", "its sender does not serve this zone")
+        for sealed in signed.message.sealed:
+            claim = claims.open_claim(self.federation, self.context.identity.sealing_key, sealed)
+            if claim is None:
+                continue
+            self.claims.pop(claim.token, None)
+            in_reach = claim.arrives_at < self.context.now + CLAIM_HORIZON_S
+            if claim.service_min and in_reach and len(self.claims) < MAX_CLAIMS:
+                self.claims[claim.token] = claim
+
+    def note_arrival(self, bank: int, at: float) -> None:
+        """A visit that starts is taken for the claim longest due, so no car is counted twice."""
+        due = [c for c in self.claims.values() if c.bank == bank and c.arrives_at <= at + STEP_S]
+        if due:
+            del self.claims[min(due, key=lambda claim: claim.arrives_at).token]
+
+    def tick(self) -> None:
+        now = self.context.now
+        self.claims = {t: c for t, c in self.claims.items() if now < c.arrives_at + claims.GRACE_S}
+        # A fixed grid lets an unchanged queue give an unchanged offer, which cars need not fetch.
+        since = now // STEP_S * STEP_S
+        banks = tuple(self._bank_offer(bank, since) for bank in range(len(self._site.banks)))
+        waits_from = since if any(bank.waits_min for bank in banks) else 0.0
+        self.context.send(Offer(self._zone, self._site, self._models.round, waits_from, banks))
+
+    def _bank_offer(self, index: int, since: float) -> BankOffer:
+        now, bank, history = self.context.now, self._site.banks[index], self._history
+        busy_until = [
+            now + 60 * history.remaining_min(index, (now - started_at) / 60)
+            for started_at in history.running_since(index, now)
+        ]
+        announced = [claim for claim in self.claims.values() if claim.bank == index]
+        values = [history.values(index, product, now, now) for product in bank.products]
+        return BankOffer(
+            waits_min=forecast_waits(bank.ports, busy_until, announced, since),
+            scores=self._scores(values, self._models.theta),
+            reference_scores=self._scores(values, self.federation.schema.reference),
+        )
+
+    def _scores(self, products: Iterable[Values], theta: Floats) -> tuple[Score, ...]:
+        scores = (self.federation.schema.score(self._site.kind, each, theta) for each in products)
+        return tuple(Score(*score.round(4).tolist()) for score in scores)

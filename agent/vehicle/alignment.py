@@ -1,0 +1,197 @@
+"""Finds the receipts for a car's visits without showing anyone which they are.
+
+The car sends each zone a padded set of blinded identifiers, every station there evaluates them
+all, and the car fetches every station's whole batch. What it sends and waits for never depends on
+which station it visited or on what matched: a cloudlet could otherwise spoil one station's answer
+and watch for a reaction.
+"""
+
+import secrets
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from itertools import chain
+
+from common.agreement import require_current_key
+from common.core import Context
+from common.crypto import oprf
+from common.crypto.oprf import POINT_BYTES
+from common.errors import BadMessageError
+from common.messages import Query, QueryReply, Receipts
+from common.model.layout import Receipt
+from common.quota import QUERIES_PER_ROUND
+from common.receipts import ReceiptShelf, sealed_bytes
+from common.schedule import ALIGNMENT_PATIENCE_TICKS, RECEIPT_ROUNDS, RELAY_PATIENCE_TICKS
+from common.site import Record
+from common.wire import Signed
+
+
+class CarVisit(Record, frozen=True):
+    period: int
+    identifier: bytes
+    # One, except in `fit`, where a record may have a charger and a fuel station in one zone.
+    stations: tuple[str, ...]
+    row: tuple[float, ...]
+    # The round whose upload has had this visit's one use.
+    spent_in: int | None = None
+
+
+@dataclass(frozen=True)
+class Found:
+    station: str
+    # Among the station's receipts for the period.
+    position: int
+    receipt: Receipt
+
+
+@dataclass(frozen=True)
+class Match:
+    visit: CarVisit
+    found: tuple[Found, ...]
+
+
+@dataclass
+class ZoneQuery:
+    visits: dict[str, CarVisit]
+    factors: list[bytes]
+    points: bytes
+    # The cloudlets still to try, in order.
+    servers: list[str]
+    reply_to: str = field(default_factory=lambda: secrets.token_hex(16))
+    sent_at: float | None = None
+    # By station, for those that answered; None until a cloudlet has replied.
+    evaluations: dict[str, bytes] | None = None
+
+
+class Alignment:
+    """One car's alignment for one round."""
+
+    def __init__(self, context: Context, round_number: int, visits: Mapping[str, CarVisit]) -> None:
+        self.round = round_number
+        self._context = context
+        self._federation = context.federation
+        self._started_at = context.now
+        self._periods = {visit.period for visit in visits.values()}
+        self._parts: dict[tuple[str, int], dict[int, Receipts]] = {}
+        by_zone: dict[str, dict[str, CarVisit]] = {}
+        for key, visit in visits.items():
+            by_zone.setdefault(self._federation.zone_of[visit.stations[0]], {})[key] = visit
+        # Sorted, since the order of first visits would tell the way that the car went.
+        self._queries = {zone: self._blind(zone, by_zone[zone]) for zone in sorted(by_zone)}
+
+    def _blind(self, zone: str, visits: dict[str, CarVisit]) -> ZoneQuery:
+        blinded = [oprf.blind(visit.identifier) for visit in visits.values()]
+        padding = (
+            oprf.padding_point() for _ in range(self._federation.terms.max_visits - len(visits))
+        )
+        points = b"".join(chain((point for _, point in blinded), padding))
+        servers = list(self._federation.servers[zone])
+        secrets.SystemRandom().shuffle(servers)
+        factors = [factor for factor, _ in blinded]
+        return ZoneQuery(visits, factors, points, servers * QUERIES_PER_ROUND)
+
+    def topics(self) -> Iterator[str]:
+        for zone, query in self._queries.items():
+            yield self._context.topic(QueryReply, query.reply_to)
+            for period in self._periods:
+                yield self._context.topic(Receipts, zone, period % RECEIPT_ROUNDS, "#")
+
+    def send_due_queries(self) -> None:
+        for zone, query in self._queries.items():
+            is_due = (
+                query.sent_at is None
+                or self._context.ticks_since(query.sent_at) >= 2 * RELAY_PATIENCE_TICKS
+            )
+            if query.evaluations is None and query.servers and is_due:
+                query.sent_at, server = self._context.now, query.servers.pop(0)
+                self._context.send(Query(zone, server, self.round, query.reply_to, query.points))
+
+    def on_reply(self, signed: Signed[QueryReply]) -> None:
+        for zone, query in self._queries.items():
+            if query.reply_to != signed.message.reply_to:
+                continue
+            stations, points = self._federation.zone[zone].stations, signed.message.points
+            if signed.sender not in self._federation.servers[zone]:
+                raise BadMessageError("unexpected", "its sender does not serve the zone")
+            if len(points) != len(stations) or {*map(len, points)} - {0, len(query.points)}:
+                raise BadMessageError("malformed", "it does not match the query")
+            answered = {
+                station: each for station, each in zip(stations, points, strict=True) if each
+            }
+            # With no station's answer at all, it is as good as none: the next cloudlet is asked.
+            query.evaluations = query.evaluations or answered or None
+
+    def on_receipts(self, signed: Signed[Receipts]) -> None:
+        part, layout = signed.message, self._federation.layout
+        require_current_key(self._federation, part)
+        if part.round not in self._periods or part.zone not in self._queries:
+            return
+        if self._federation.zone_of[signed.sender] != part.zone:
+            raise BadMessageError("unexpected", "its station is in another zone")
+        ciphertexts = layout.receipt_ciphertexts(self._federation.station[signed.sender].kind)
+        if {*map(len, part.sealed)} - {sealed_bytes(ciphertexts * layout.key.ciphertext_bytes)}:
+            raise BadMessageError("malformed", "a receipt has the wrong size")
+        self._parts.setdefault((signed.sender, part.round), {})[part.part] = part
+
+    def batch(self, station: str, period: int) -> list[bytes] | None:
+        """A station's sealed receipts, once every part has come."""
+        parts = self._parts.get((station, period), {})
+        if 0 not in parts or not parts.keys() >= set(range(parts[0].parts)):
+            return None
+        return [receipt for number in range(parts[0].parts) for receipt in parts[number].sealed]
+
+    @property
+    def is_finished(self) -> bool:
+        return self._context.ticks_since(self._started_at) >= ALIGNMENT_PATIENCE_TICKS or all(
+            query.evaluations is not None
+            and all(
+                self.batch(station, period) is not None
+                for station in query.evaluations
+                for period in self._periods
+            )
+            for query in self._queries.values()
+        )
+
+    def tried(self) -> list[str]:
+        """The keys of the visits in zones that replied, whether or not they matched."""
+        return [
+            key for query in self._queries.values() if query.evaluations for key in query.visits
+        ]
+
+    def matches(self) -> list[Match]:
+        shelves = {key: ReceiptShelf(key[1], self.batch(*key) or ()) for key in self._parts}
+        matches = []
+        for query in self._queries.values():
+            for index, visit in enumerate(query.visits.values()):
+                found = [self._find(query, index, visit, each, shelves) for each in visit.stations]
+                if all(found):
+                    matches.append(Match(visit, tuple(filter(None, found))))
+        # A receipt that two visits open belongs to one at most, and there is no telling which.
+        uses = Counter((m.visit.period, f.station, f.position) for m in matches for f in m.found)
+        return [
+            match
+            for match in matches
+            if all(uses[match.visit.period, f.station, f.position] == 1 for f in match.found)
+        ]
+
+    def _find(
+        self,
+        query: ZoneQuery,
+        index: int,
+        visit: CarVisit,
+        station: str,
+        shelves: Mapping[tuple[str, int], ReceiptShelf],
+    ) -> Found | None:
+        shelf, points = shelves.get((station, visit.period)), (query.evaluations or {}).get(station)
+        if shelf is None or points is None:
+            return None
+        point = points[index * POINT_BYTES : (index + 1) * POINT_BYTES]
+        try:
+            opened = shelf.open(oprf.unblind(visit.identifier, query.factors[index], point))
+            if opened is None:
+                return None
+            position, body = opened
+            party = self._federation.station[station].kind
+            return Found(station, position, self._federation.layout.decode_receipt(party, body))
+        except ValueError:
+            return None

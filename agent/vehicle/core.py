@@ -1,0 +1,114 @@
+"""A vehicle agent: answers the driver from lists ranked on board, and learns from its visits."""
+
+from agent.audit.gate import Gate
+from agent.config import Car, PrivacyDemands
+from agent.inputs.events import (
+    ClaimStation,
+    ClearAudit,
+    Reading,
+    Recommend,
+    VisitMade,
+    require_not_future,
+)
+from agent.vehicle.alignment import CarVisit
+from agent.vehicle.claims import Claimer
+from agent.vehicle.history import CarHistory, labels_of
+from agent.vehicle.learner import Learner
+from agent.vehicle.lists import Lists
+from agent.vehicle.ranking import Entry, RankedList, Ranker
+from common.agreement import ModelFollower
+from common.control import Status
+from common.core import Context, Core
+from common.errors import InputError
+from common.geo import distance_km
+from common.receipts import visit_identifier
+
+# A visit further than this from every station was at home, or outside the federation.
+SITE_RADIUS_KM = 0.3
+READING_LIFETIME_S = 900.0
+
+
+class VehicleCore(Core):
+    REQUESTS = Status | Reading | VisitMade | Recommend | ClaimStation | ClearAudit
+
+    def __init__(self, context: Context, car: Car, demands: PrivacyDemands) -> None:
+        self.car = car
+        self.gate = Gate(context, demands)
+        self.models = ModelFollower(context)
+        self.learner = Learner(context, self.gate)
+        self._history = CarHistory(car, context.state)
+        self._lists = Lists(context)
+        self._claimer = Claimer(context, self._lists)
+        # With its time. Never stored, so the state file holds no position.
+        self._reading: tuple[Reading, float] | None = None
+        super().__init__(context, [self.models, self._lists, self._claimer, self.learner])
+
+    def _act(self, request: Reading | VisitMade | Recommend | ClaimStation | ClearAudit) -> object:
+        match request:
+            case Reading():
+                self._read(request)
+            case VisitMade():
+                return {"kept_for_learning": self._record(request)}
+            case Recommend():
+                return self._recommend()
+            case ClaimStation():
+                self._claimer.claim(self._entry_for(request.station) if request.station else None)
+            case ClearAudit():
+                self.gate.clear_failure()
+        return None
+
+    def _zones_around(self, reading: Reading) -> tuple[str, ...]:
+        federation = self.context.federation
+        nearest = min(federation.stations, key=lambda station: distance_km(reading, station))
+        home = federation.zone[federation.zone_of[nearest.id]]
+        return tuple(sorted((home.id, *home.neighbours)))
+
+    def _read(self, reading: Reading) -> None:
+        if self.car.tank is not None and reading.fuel_level is None:
+            raise InputError("this car has a tank, so a reading needs its `fuel_level`")
+        self._reading = (reading, self.context.now)
+        if self._lists.feeds:
+            self._lists.follow(self._zones_around(reading))
+
+    def _recommend(self) -> RankedList:
+        now, schema = self.context.now, self.context.federation.schema
+        if self._reading is None or abs(now - self._reading[1]) > READING_LIFETIME_S:
+            raise InputError("no recent position and charge level: send a reading first")
+        reading, models, claimed = self._reading[0], self.models, self._claimer.claimed
+        self._lists.want(self._lists.feeds or self._zones_around(reading))
+        ranker = Ranker(
+            self.car, reading, self._history, schema, models.theta, models.round, now, claimed
+        )
+        return ranker.rank(self._lists.offers(), live=self._lists.is_live)
+
+    def _entry_for(self, station: str) -> Entry:
+        if self.context.online_since is None:
+            raise InputError("the agent has no network, so it cannot send a claim")
+        entry = next((e for e in self._recommend().ranked if e.station_id == station), None)
+        if entry is None:
+            raise InputError(f"{station} is not in this car's ranked list")
+        return entry
+
+    def _record(self, visit: VisitMade) -> bool:
+        federation = self.context.federation
+        require_not_future(visit.ended_at, self.context.now)
+        values = self._history.add(visit)
+        if values is None:
+            return False
+        self._claimer.forget()
+        of_its_kind = (station for station in federation.stations if station.kind == visit.kind)
+        station = min(of_its_kind, key=lambda each: distance_km(visit, each), default=None)
+        if station is None or distance_km(visit, station) > SITE_RADIUS_KM:
+            return False
+        row = federation.schema.row("vehicle", values, labels_of(visit))
+        identifier = visit_identifier(station.id, visit.started_at, visit.amount)
+        period = federation.schedule.period(visit.ended_at)
+        self.learner.add(CarVisit(period, identifier, (station.id,), tuple(row.tolist())))
+        return True
+
+    def status(self) -> dict[str, object]:
+        return super().status() | {
+            "model_round": self.models.round,
+            "privacy": self.learner.spent(),
+            "audit": self.gate.status(),
+        }

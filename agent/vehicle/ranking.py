@@ -1,0 +1,210 @@
+"""On-board ranking: drop what this car cannot use, cost the rest, and put the cheapest first."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cache
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from agent.config import Car
+from agent.inputs.events import Reading
+from agent.vehicle.history import CarHistory, log_inlet_limit
+from common import offers
+from common.geo import distance_km
+from common.messages import REFERENCE_MODEL, Offer, Score
+from common.model.schema import Floats, Schema
+from common.site import Kind, Product, Record
+from common.wire import Signed
+
+# Assumed, in place of a road map.
+ROAD_OVER_STRAIGHT_LINE = 1.3
+DRIVING_SPEED_KMH = 25.0
+# The share of metered energy that reaches the battery.
+CHARGING_EFFICIENCY = 0.92
+# A stop for less range than this is not worth making.
+LEAST_GAIN_KM = 1.0
+
+
+class Entry(Record, frozen=True, kw_only=True):
+    station: str
+    station_id: str
+    kind: Kind
+    latitude: float
+    longitude: float
+    bank: int
+    product: Product
+    # As metered, in kWh or litres.
+    amount: float
+    range_gained_km: float
+    distance_km: float
+    drive_min: float
+    wait_min: float
+    service_min: float
+    costs: offers.Costs
+    # Further stops like this one, to gain as much range as the list's longest. Zero unless the
+    # list mixes chargers and pumps.
+    repeat_cost: float = 0.0
+    total_cost: float
+    cost_per_km: float
+    age_s: float
+    model_round: int
+    uses_reserve: bool
+
+
+class RankedList(Record, frozen=True):
+    ranked: tuple[Entry, ...]
+    # How many stations were left out, by reason.
+    excluded: dict[str, int]
+    # False if any of it comes from the cache, with no cloudlet heard from.
+    live: bool
+
+
+class Claimed(NamedTuple):
+    station: str
+    bank: int
+    arrives_at: float
+
+
+def predict_service_min(
+    amount: float, log_pace: float, connector_kw: float | None, inlet_kw: float | None
+) -> float:
+    if connector_kw is not None:
+        # Whatever was learned, a charge is no faster than its nameplate.
+        log_pace = max(log_pace, math.log(60 / connector_kw))
+    return amount * math.exp(log_pace + log_inlet_limit(connector_kw, inlet_kw))
+
+
+class Need(NamedTuple):
+    stored: float
+    metered: float
+    range_km: float
+
+
+@dataclass
+class Ranker:
+    """Ranks for one car at one moment."""
+
+    car: Car
+    reading: Reading
+    history: CarHistory
+    schema: Schema
+    theta: Floats
+    model_round: int
+    now: float
+    claimed: Claimed | None = None
+
+    def __post_init__(self) -> None:
+        car, reading = self.car, self.reading
+        capacity_kwh = car.battery_kwh * reading.battery_health
+        room_kwh = (car.target_charge_level - reading.charge_level) * capacity_kwh
+        if room_kwh / car.kwh_per_km < LEAST_GAIN_KM:
+            room_kwh = (1 - reading.charge_level) * capacity_kwh
+        self._range_km = reading.charge_level * capacity_kwh / car.kwh_per_km
+        self._needs = {
+            "charger": Need(room_kwh, room_kwh / CHARGING_EFFICIENCY, room_kwh / car.kwh_per_km)
+        }
+        if car.tank is not None and reading.fuel_level is not None:
+            self._range_km += reading.fuel_level * car.tank.litres / car.tank.litres_per_km
+            litres = (1 - reading.fuel_level) * car.tank.litres
+            self._needs["fuel"] = Need(litres, litres, litres / car.tank.litres_per_km)
+        self._own_score = cache(self._score)
+
+    def rank(self, signed_offers: Iterable[Signed[Offer]], *, live: bool) -> RankedList:
+        results = [self._best_at(signed) for signed in signed_offers]
+        excluded = Counter(result for result in results if isinstance(result, str))
+        entries = [result for result in results if isinstance(result, Entry)]
+        # The reserve is for just this case: nothing else can be reached.
+        if keeping_reserve := [entry for entry in entries if not entry.uses_reserve]:
+            excluded += Counter({"beyond the reserve": len(entries) - len(keeping_reserve)})
+            entries = keeping_reserve
+        longest_km = max((entry.range_gained_km for entry in entries), default=0.0)
+        ranked = []
+        for entry in sorted(entries, key=lambda entry: (entry.cost_per_km, entry.station_id)):
+            repeat = entry.total_cost * (longest_km / entry.range_gained_km - 1)
+            ranked.append(replace(entry, repeat_cost=repeat, total_cost=entry.total_cost + repeat))
+        return RankedList(tuple(ranked), dict(excluded), live)
+
+    def _best_at(self, signed: Signed[Offer]) -> Entry | str:
+        """The station's cheapest product for this car, or why there is none."""
+        site = signed.message.site
+        if site.access != "public" and site.access not in self.car.access:
+            return "no access"
+        if not any(self.car.takes(product) for bank in site.banks for product in bank.products):
+            return "no matching plug or fuel"
+        if self._needs[site.kind].range_km < LEAST_GAIN_KM:
+            return "already full"
+        road_km = ROAD_OVER_STRAIGHT_LINE * distance_km(self.reading, site)
+        if road_km > self._range_km:
+            return "out of range"
+        entries = self._entries(signed, road_km)
+        return min(entries, key=lambda entry: entry.total_cost, default=None) or "closed"
+
+    def _score(self, kind: Kind, connector_kw: float | None, learned: bool) -> Score:
+        values = self.history.values(kind, self._needs[kind].stored, self.reading, connector_kw)
+        theta = self.theta if learned else self.schema.reference
+        return Score(*self.schema.score("vehicle", values, theta).tolist())
+
+    def _queue_min(self, signed: Signed[Offer], bank: int, arrives_at: float) -> float:
+        if self.claimed is not None and self.claimed[:2] == (signed.sender, bank):
+            earlier = min(arrives_at, self.claimed.arrives_at)
+            return offers.queue_wait_min(signed.message, bank, earlier, claimed=True)
+        return offers.queue_wait_min(signed.message, bank, arrives_at)
+
+    def _entries(self, signed: Signed[Offer], road_km: float) -> Iterator[Entry]:
+        offer, site = signed.message, signed.message.site
+        need, drive_min = self._needs[site.kind], road_km / DRIVING_SPEED_KMH * 60
+        arrives_at = self.now + drive_min * 60
+        if not site.is_open(arrives_at):
+            return
+        # The two halves of a score only add up under one model.
+        learned = offer.model_round == self.model_round
+        for index, (bank, offered) in enumerate(zip(site.banks, offer.banks, strict=True)):
+            queue_min = self._queue_min(signed, index, arrives_at)
+            scores = offered.scores if learned else offered.reference_scores
+            for product, theirs in zip(bank.products, scores, strict=True):
+                if not self.car.takes(product):
+                    continue
+                ours = self._own_score(site.kind, product.power_kw, learned)
+                # The queue knows who has announced themselves; the model, who usually turns up.
+                wait_min = max(queue_min, ours.wait_min + theirs.wait_min)
+                if not site.is_open(arrives_at + wait_min * 60):
+                    continue
+                service_min = predict_service_min(
+                    need.metered,
+                    ours.log_pace + theirs.log_pace,
+                    product.power_kw,
+                    self.car.inlet_kw(product),
+                )
+                costs = offers.stop_costs(
+                    site,
+                    product,
+                    amount=need.metered,
+                    drive_min=drive_min,
+                    wait_min=wait_min,
+                    service_min=service_min,
+                    value_of_time_per_hour=self.car.value_of_time_per_hour,
+                )
+                yield Entry(
+                    station=site.name,
+                    station_id=signed.sender,
+                    kind=site.kind,
+                    latitude=site.latitude,
+                    longitude=site.longitude,
+                    bank=index,
+                    product=product,
+                    amount=need.metered,
+                    range_gained_km=need.range_km,
+                    distance_km=road_km,
+                    drive_min=drive_min,
+                    wait_min=wait_min,
+                    service_min=service_min,
+                    costs=costs,
+                    total_cost=costs.total,
+                    cost_per_km=costs.total / need.range_km,
+                    age_s=max(0.0, self.now - signed.sent_at),
+                    model_round=self.model_round if learned else REFERENCE_MODEL,
+                    uses_reserve=road_km > self._range_km - self.car.reserve_km,
+                )
