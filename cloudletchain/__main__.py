@@ -1,0 +1,5 @@
+"""`python -m cloudletchain`."""
+
+from cloudletchain.cli import main
+
+main()

@@ -1,0 +1,33 @@
+"""The `cloudletchain` command. Each subcommand imports what it needs only when it runs."""
+
+import sys
+
+import typer
+
+from cloudletchain import daemons, simulations
+from cloudletchain.init import init
+from common.errors import InputError
+
+app = typer.Typer(
+    help="Sends electric and hybrid cars to the station that costs them least, learning privately.",
+    no_args_is_help=True,
+    add_completion=False,
+    # Its tracebacks can show local variables, and so keys.
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (simulations.demo, simulations.fit, init, daemons.recommend):
+    app.command()(command)
+for group in (daemons.agent, daemons.node, daemons.audit):
+    app.add_typer(group)
+
+
+def main() -> None:
+    try:
+        app()
+    except* InputError as errors:
+        error: BaseException = errors
+        while isinstance(error, BaseExceptionGroup):
+            error = error.exceptions[0]
+        print(f"cloudletchain: {error}", file=sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,140 @@
+"""The commands that run a daemon, or talk to one over its control socket."""
+
+import logging
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from cloudletchain import options
+from common.errors import InputError
+
+agent = typer.Typer(name="agent", help="A vehicle's or a station's agent.", no_args_is_help=True)
+node = typer.Typer(name="node", help="A cloudlet.", no_args_is_help=True)
+audit = typer.Typer(name="audit", help="An agent's audit gate.", no_args_is_help=True)
+
+POLL_S = 0.02
+
+
+def _load(path: Path, *roles: str) -> Any:
+    from agent.config import StationConfig, VehicleConfig
+    from cloudlet.config import CloudletConfig
+    from common.config import load_config
+
+    config = load_config(path, VehicleConfig | StationConfig | CloudletConfig)
+    if config.role not in roles:
+        wanted = " or ".join(roles)
+        raise InputError(f"{path}: its role is {config.role}, and this command is for a {wanted}")
+    return config
+
+
+@contextmanager
+def _daemon(config: Path, *roles: str) -> Iterator[Callable[[object], Any]]:
+    """Gives a function that sends a request, or a line of JSON, to the config's daemon."""
+    import msgspec
+
+    from common import control
+
+    with control.connect(_load(config, *roles).socket_file) as ask:
+        yield lambda sent: ask(sent if isinstance(sent, bytes) else msgspec.json.encode(sent))
+
+
+@agent.command("run")
+def run_agent(config: options.ConfigFile) -> None:
+    """Run the agent until it is stopped."""
+    from agent.station.core import StationCore
+    from agent.vehicle.core import VehicleCore
+    from common.daemon import run_daemon
+
+    options.log_to_stderr(logging.INFO)
+    loaded = _load(config, "vehicle", "station")
+    if loaded.role == "vehicle":
+        run_daemon(loaded, partial(VehicleCore, car=loaded.car, demands=loaded.privacy))
+    else:
+        run_daemon(loaded, partial(StationCore, site=loaded.site, demands=loaded.privacy))
+
+
+@node.command("run")
+def run_node(config: options.ConfigFile) -> None:
+    """Run the cloudlet until it is stopped."""
+    from cloudlet.core import CloudletCore
+    from common.daemon import run_daemon
+
+    options.log_to_stderr(logging.INFO)
+    run_daemon(_load(config, "cloudlet"), CloudletCore)
+
+
+@agent.command("status")
+@node.command("status")
+def status(config: options.ConfigFile, as_json: options.AsJson = False) -> None:
+    """Show a running daemon's connection, model, dropped messages and privacy spent."""
+    with _daemon(config, "vehicle", "station", "cloudlet") as ask:
+        result = ask({"type": "status"})
+    if as_json:
+        options.print_json(result)
+        return
+    for name, value in result.items():
+        if isinstance(value, dict):
+            value = ", ".join(f"{key} {each}" for key, each in value.items()) or "none"
+        print(f"{name}: {value}")
+
+
+@agent.command("send")
+def send(config: options.ConfigFile) -> None:
+    """Pass events from standard input, one JSON object a line, to a running agent."""
+    with _daemon(config, "vehicle", "station") as ask:
+        for number, line in enumerate(sys.stdin.buffer, 1):
+            try:
+                if line.strip():
+                    ask(line)
+            except InputError as error:
+                raise InputError(f"standard input, line {number}: {error}") from None
+
+
+@audit.command("clear")
+def clear(config: options.ConfigFile) -> None:
+    """Let a running agent upload again after a failed audit."""
+    with _daemon(config, "vehicle", "station") as ask:
+        ask({"type": "clear_audit"})
+
+
+def recommend(
+    config: options.ConfigFile,
+    at: Annotated[
+        tuple[float, float] | None,
+        typer.Option(metavar="LAT LON", help="Send this position first, with --charge and --fuel."),
+    ] = None,
+    charge: Annotated[float | None, typer.Option(help="Charge level, 0 to 1.")] = None,
+    fuel: Annotated[float | None, typer.Option(help="Fuel level, 0 to 1.")] = None,
+    claim: Annotated[bool, typer.Option("--claim", help="Claim the first station.")] = False,
+    top: Annotated[int, typer.Option(min=1, help="How many chargers, and pumps, to print.")] = 5,
+    wait_s: Annotated[float, typer.Option(help="How long to wait for a live list.")] = 3,
+    as_json: options.AsJson = False,
+) -> None:
+    """Ask a running vehicle agent for its ranked stations."""
+    import msgspec
+
+    from agent.vehicle.ranking import RankedList
+    from cloudletchain.views import ranked_view
+
+    options.require_range("--wait-s", wait_s, 0, 3600)
+    if (at is None) != (charge is None) or (at is None and fuel is not None):
+        raise InputError("--at and --charge go together, and --fuel needs both")
+    with _daemon(config, "vehicle") as ask:
+        if at is not None:
+            levels = {"charge_level": charge, "fuel_level": fuel}
+            ask({"type": "reading", "latitude": at[0], "longitude": at[1], **levels})
+        give_up_at = time.monotonic() + wait_s
+        while not (result := ask({"type": "recommend"}))["live"] and time.monotonic() < give_up_at:
+            time.sleep(POLL_S)
+        if as_json:
+            options.print_json(result)
+        else:
+            options.show(ranked_view(msgspec.convert(result, RankedList), top))
+        if claim and result["ranked"]:
+            ask({"type": "claim", "station": result["ranked"][0]["station_id"]})

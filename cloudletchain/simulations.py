@@ -1,0 +1,143 @@
+"""The commands that simulate their parties on this machine: `demo` and `fit`."""
+
+import io
+import logging
+import sys
+import tempfile
+import time
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal, TypeVar
+
+import typer
+
+from cloudletchain import options
+from common.errors import InputError
+
+if TYPE_CHECKING:
+    from common.config import BrokerConfig
+    from common.files.parties import PartyTable
+    from common.model.schema import Party
+
+# Every station is a connection, a database and a share of each round's work in one process.
+MAX_DEMO_STATIONS = 500
+
+T = TypeVar("T")
+
+
+def _with_broker(run: Callable[["BrokerConfig"], Awaitable[T]]) -> T:
+    import asyncio
+    import resource
+
+    from firmware_sim.broker import embedded_broker
+
+    async def main() -> T:
+        async with embedded_broker() as broker:
+            return await run(broker)
+
+    # Each member holds about eight files open, more in all than some systems allow by default.
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = 8192 if hard == resource.RLIM_INFINITY else min(8192, hard)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
+    options.log_to_stderr(logging.WARNING)
+    return asyncio.run(main())
+
+
+def demo(
+    visits: Annotated[Path | None, typer.Option(help="A charging log to replay.")] = None,
+    stations: Annotated[list[Path] | None, typer.Option(help="A station file; repeatable.")] = None,
+    days: Annotated[float, typer.Option(help="How many days to learn from.")] = 14,
+    date_order: Annotated[
+        Literal["dmy", "mdy"] | None, typer.Option(help="For a log whose dates read both ways.")
+    ] = None,
+    seed: Annotated[int, typer.Option(help="For what is generated; never for keys or noise.")] = 1,
+    cloudlets: options.Cloudlets = 4,
+    solver: options.SolverName = "newton",
+    key_bits: options.KeyBits = 3072,
+    out: Annotated[Path | None, typer.Option(help="Where to put the report and databases.")] = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Run a whole federation on loopback: rank, learn under encryption, rank again."""
+    from rich.console import Console, Group
+
+    from cloudletchain.views import demo_view
+    from common.files.stations import read_stations
+    from common.files.visits import read_visits
+    from firmware_sim.demo.run import found_for, run_demo
+    from firmware_sim.replay import replay_log
+    from firmware_sim.town import generate_town
+
+    def say(step: str) -> None:
+        print(f"[{time.monotonic() - started_at:5.1f} s] {step}", file=sys.stderr)
+
+    started_at = time.monotonic()
+    options.require_range("--days", days, 0.1, 366)
+    if visits is not None and stations:
+        log = read_visits(visits, date_order)
+        scenario = replay_log(log, read_stations(stations), days=days, seed=seed, source=visits)
+    elif visits is None and not stations:
+        scenario = generate_town(seed, days)
+    else:
+        raise InputError("--visits and --stations go together")
+    if len(scenario.sites) > MAX_DEMO_STATIONS:
+        raise InputError(
+            f"--stations: {len(scenario.sites)} sites; the demo takes {MAX_DEMO_STATIONS}"
+        )
+    founding = found_for(scenario, cloudlets=cloudlets, key_bits=key_bits, solver=solver)
+    try:
+        if out is not None:
+            out.mkdir(parents=True, exist_ok=True)
+        # A new folder each time, so that no run overwrites another's files.
+        folder = Path(tempfile.mkdtemp(prefix="cloudletchain-demo-", dir=out)).absolute()
+    except OSError as error:
+        raise InputError(f"{out}: {error.strerror}") from None
+
+    say(f"Founded a federation of {len(scenario.cars)} cars and {len(scenario.sites)} stations")
+    result = _with_broker(lambda broker: run_demo(scenario, founding, broker, folder, say))
+    page = Console(record=True, width=120, file=io.StringIO())
+    page.print(Group(*demo_view(result)))
+    page.save_html(result.report)
+    say(f"Done. The report is {result.report}")
+    if as_json:
+        options.print_json(result)
+    else:
+        options.show(demo_view(result))
+
+
+def fit(
+    vehicle: Annotated[Path, typer.Option(help="The vehicle's table: id and features.")],
+    charger: Annotated[Path, typer.Option(help="The charger's table: id, features and label.")],
+    ridge: Annotated[float, typer.Option(help="Lambda in 1/2 sum d^2 + lambda/2 |theta|^2.")],
+    fuel: Annotated[Path | None, typer.Option(help="A fuel station's table, likewise.")] = None,
+    noise_multiplier: Annotated[
+        float | None, typer.Option(help="Noise over sensitivity. By default, that for epsilon 4.")
+    ] = None,
+    key_bits: options.KeyBits = 3072,
+    as_json: options.AsJson = False,
+) -> None:
+    """Fit a ridge regression across two or three tables, through the encrypted protocol."""
+    from cloudletchain.views import fit_view
+    from common.files.parties import read_party
+    from firmware_sim.fit import run
+
+    options.require_range("--ridge", ridge, 0, 1e12)
+    if noise_multiplier is not None:
+        options.require_range("--noise-multiplier", noise_multiplier, 1e-12, 1e12)
+    paths: dict[Party, Path | None] = {"vehicle": vehicle, "charger": charger, "fuel": fuel}
+    tables: dict[Party, PartyTable] = {
+        party: read_party(path, labelled=party != "vehicle")
+        for party, path in paths.items()
+        if path
+    }
+    if not set.intersection(*(set(table.ids) for table in tables.values())):
+        named = ", ".join(str(path) for path in paths.values() if path)
+        raise InputError(f"{named}: no id is in every table, so there is nothing to fit")
+    result = _with_broker(
+        lambda broker: run.fit(
+            tables, broker, ridge=ridge, noise_multiplier=noise_multiplier, key_bits=key_bits
+        )
+    )
+    if as_json:
+        options.print_json(result)
+    else:
+        options.show(fit_view(result))

@@ -1,0 +1,120 @@
+"""Results as people read them. Names come from files and messages, so they go in as plain text."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING
+
+from rich import box
+from rich.console import RenderableType
+from rich.table import Column, Table
+from rich.text import Text
+
+if TYPE_CHECKING:
+    from agent.vehicle.ranking import Entry, RankedList
+    from firmware_sim.demo.run import DemoResult
+    from firmware_sim.fit.run import FitResult
+
+DEMO_ENTRIES_PER_KIND = 5
+
+
+def _table(title: str, *headers: str, text_columns: int = 1) -> Table:
+    columns = [
+        Column(header) if index < text_columns else Column(header, justify="right", no_wrap=True)
+        for index, header in enumerate(headers)
+    ]
+    return Table(
+        *columns, title=Text(title, "bold"), title_justify="left", box=box.SIMPLE_HEAD, padding=0
+    )
+
+
+def _counts(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{count:,} {reason}" for reason, count in Counter(counts).most_common())
+
+
+def _entries(title: str, entries: Sequence["Entry"], per_kind: int, *, with_ids: bool) -> Table:
+    table = _table(
+        title,
+        *("#", "Station", "Drive\nmin", "Wait\nmin", "Stop\nmin", "Energy\ncost", "Fees,\nparking"),
+        *("Time\ncost", "Gain\nkm", "Per\n100 km", "Age\ns"),
+        text_columns=2,
+    )
+    shown: Counter[str] = Counter()
+    for rank, entry in enumerate(entries, 1):
+        shown[entry.kind] += 1
+        if shown[entry.kind] > per_kind:
+            continue
+        product, costs = entry.product, entry.costs
+        notes = [f"{product.name} {product.power_kw:g} kW" if product.power_kw else product.name]
+        notes += [entry.station_id] * with_ids + ["uses the reserve"] * entry.uses_reserve
+        money = (
+            costs.energy,
+            costs.fees + costs.parking,
+            costs.driving + costs.waiting + costs.service,
+        )
+        table.add_row(
+            str(rank),
+            Text.assemble(entry.station, (f" ({', '.join(notes)})", "dim")),
+            *(f"{minutes:.0f}" for minutes in (entry.drive_min, entry.wait_min, entry.service_min)),
+            *(f"{cost:.2f}" for cost in money),
+            f"{entry.range_gained_km:.0f}",
+            Text(f"{100 * entry.cost_per_km:.2f}", "bold"),
+            f"{entry.age_s:.0f}",
+        )
+    return table
+
+
+def ranked_view(ranked: "RankedList", per_kind: int) -> Iterator[RenderableType]:
+    if ranked.ranked:
+        yield _entries("Cheapest first", ranked.ranked, per_kind, with_ids=True)
+    else:
+        yield Text("No station to recommend.")
+    if ranked.excluded:
+        yield Text(f"Left out: {_counts(ranked.excluded)}.")
+    if not ranked.live:
+        yield Text("Not every zone could be reached: see each offer's age.", "yellow")
+
+
+def demo_view(result: "DemoResult") -> Iterator[RenderableType]:
+    for when, entries in (("before", result.ranked_before), ("after", result.ranked)):
+        title = f"A hybrid's best chargers and pumps, {when} learning"
+        yield _entries(title, entries, DEMO_ENTRIES_PER_KIND, with_ids=False)
+    if result.excluded:
+        yield Text(f"Left out: {_counts(result.excluded)}.\n")
+
+    rounds = _table("Rounds", "Round", "Cars in cohort", "Visits matched")
+    for each in result.round_summaries:
+        rounds.add_row(str(each.round + 1), str(each.cohort_size), str(each.visits_matched))
+    yield rounds
+    if (accuracy := result.charging_time_error_min) is None:
+        yield Text("The fleet has too few charges to score the model on.\n")
+    else:
+        errors = _table(
+            f"Charging time, on {accuracy.visits:,} later visits", "Estimate", "Mean error, min"
+        )
+        errors.add_row("Nameplate power", f"{accuracy.nameplate:.1f}")
+        errors.add_row("The private model", f"{accuracy.private:.1f}")
+        errors.add_row("The same model on pooled data", f"{accuracy.pooled:.1f}")
+        yield errors
+
+    spent = result.privacy
+    yield Text(
+        f"Privacy: {result.key_bits}-bit Paillier; epsilon {spent.epsilon_per_visit:.1f} for each "
+        f"visit at delta {spent.delta:g}, and {spent.epsilon_all_visits:.0f} for all "
+        f"{spent.visits_used} of this car's visits at once."
+    )
+    yield from map(Text, result.provenance)
+    if result.skipped:
+        yield Text(f"Rows skipped: {_counts(result.skipped)}.")
+
+
+def fit_view(result: "FitResult") -> Iterator[RenderableType]:
+    table = _table(
+        f"Weights from {result.records:,} records", "Party", "Column", "Weight", text_columns=2
+    )
+    for party, weights in result.weights.items():
+        for column, weight in weights.items():
+            table.add_row(
+                party, Text(column if column.isprintable() else ascii(column)), f"{weight:.6f}"
+            )
+    yield table
+    yield Text(f"Epsilon {result.epsilon:.3g} for each record, at delta {result.delta:g}.")

@@ -1,0 +1,41 @@
+"""The embedded broker, for the demo, `fit` and tests. It listens on loopback only."""
+
+import logging
+import socket
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from amqtt.broker import Broker
+
+from common.config import BrokerConfig
+
+LOOPBACK = "127.0.0.1"
+# Simulated parties share one event loop, and one of them may compute for minutes at a stretch.
+KEEPALIVE_S = 3600
+
+
+def free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind((LOOPBACK, 0))
+        return int(probe.getsockname()[1])
+
+
+@asynccontextmanager
+async def embedded_broker() -> AsyncIterator[BrokerConfig]:
+    # It logs a warning for every ordinary disconnection.
+    for name in ("amqtt", "transitions"):
+        logging.getLogger(name).setLevel(logging.CRITICAL)
+    port = free_port()
+    broker = Broker(
+        {
+            "listeners": {"default": {"type": "tcp", "bind": f"{LOOPBACK}:{port}"}},
+            "plugins": {
+                "amqtt.plugins.authentication.AnonymousAuthPlugin": {"allow_anonymous": True}
+            },
+        }
+    )
+    await broker.start()
+    try:
+        yield BrokerConfig(LOOPBACK, port, keepalive_s=KEEPALIVE_S)
+    finally:
+        await broker.shutdown()

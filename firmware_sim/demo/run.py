@@ -1,0 +1,149 @@
+"""`demo`: founds a federation for a scenario, asks for a list, learns, and asks again."""
+
+import math
+import statistics
+from collections.abc import Callable
+from pathlib import Path
+
+from agent.inputs.events import ClaimStation, Reading
+from agent.vehicle.learner import PrivacySpent
+from agent.vehicle.ranking import Entry
+from common.agreement import objective_of, theta_of
+from common.config import BrokerConfig
+from common.crypto.paillier import encryptor_for
+from common.founding import Founding, found
+from common.model import privacy
+from common.model.schema import station_schema
+from common.model.solver import Solver
+from common.schedule import DAY_S, WEEK_S, Schedule
+from common.site import Record
+from firmware_sim.demo.scoring import Accuracy, score
+from firmware_sim.fleet import Fleet
+from firmware_sim.scenario import Scenario
+from firmware_sim.stage import open_stage
+
+# The car asks at this time of day (UTC) on both occasions, so that the lists are comparable.
+ASKS_AT_S = 14 * 3600
+
+
+class RoundSummary(Record, frozen=True):
+    round: int
+    cohort_size: int
+    # Known only because every car is simulated here; a real cloudlet sees just a noised count.
+    visits_matched: int
+    # For service time, over all rounds so far, from the noised sums.
+    loss_terms: dict[str, float]
+
+
+class DemoResult(Record, frozen=True, kw_only=True):
+    ranked: tuple[Entry, ...]
+    ranked_before: tuple[Entry, ...]
+    excluded: dict[str, int]
+    rounds: int
+    round_summaries: list[RoundSummary]
+    charging_time_error_min: Accuracy | None
+    privacy: PrivacySpent
+    key_bits: int
+    provenance: tuple[str, ...]
+    skipped: dict[str, int]
+    dropped_messages: int
+    ledgers: list[str]
+    report: str
+
+
+def found_for(
+    scenario: Scenario, *, cloudlets: int, key_bits: int, solver: Solver = "newton"
+) -> Founding:
+    """Rounds of a week at the most, that together cover the scenario's time for learning."""
+    learning_s = scenario.learn_until - scenario.starts_at
+    round_s = learning_s / math.ceil(learning_s / WEEK_S)
+    return found(
+        sites=scenario.sites,
+        vehicles=len(scenario.cars),
+        cloudlets=cloudlets,
+        schema=station_schema(),
+        terms=privacy.default_terms(len(scenario.cars)),
+        schedule=Schedule.every(round_s, starts_at=scenario.starts_at),
+        solver=solver,
+        key_bits=key_bits,
+    )
+
+
+def _last_asking_time(before: float) -> float:
+    return (before - 600 - ASKS_AT_S) // DAY_S * DAY_S + ASKS_AT_S
+
+
+def _reading(scenario: Scenario) -> Reading:
+    """A hybrid that is low on both, in the middle of where the visits are."""
+    visited = [scenario.sites[visit.site] for visit in scenario.visits]
+    return Reading(
+        latitude=statistics.median(site.latitude for site in visited),
+        longitude=statistics.median(site.longitude for site in visited),
+        charge_level=0.2,
+        fuel_level=0.25,
+    )
+
+
+def _summary(fleet: Fleet, number: int) -> RoundSummary:
+    schema, model = fleet.federation.schema, fleet.vehicles[0].models.model
+    assert model is not None
+    terms = objective_of(schema, model).loss_terms(theta_of(schema, model))
+    matched = sum(car.learner.rounds[str(number)].visits for car in fleet.vehicles)
+    loss_terms = {name: float(term[0]) for name, term in terms.items()}
+    return RoundSummary(number, model.cohort_size, matched, loss_terms)
+
+
+async def run_demo(
+    scenario: Scenario,
+    founding: Founding,
+    broker: BrokerConfig,
+    folder: Path,
+    say: Callable[[str], None],
+) -> DemoResult:
+    federation, reading = founding.federation, _reading(scenario)
+    schedule = federation.schedule
+    rounds = round((scenario.learn_until - scenario.starts_at) / schedule.round_s)
+    _shared_table = encryptor_for(federation.layout.key, len(scenario.visits))
+    async with open_stage(
+        founding, broker, folder, _last_asking_time(schedule.opens_at(0))
+    ) as stage:
+        say(f"Connecting {len(federation.members)} members in {len(federation.zones)} zones")
+        fleet = Fleet(stage, scenario)
+        fleet.jump_to(stage.now)
+        await stage.connect()
+        say("Asking for a list before any learning")
+        before = await fleet.ranked_list(0, reading)
+        summaries = []
+        for number in range(rounds):
+            say(f"Round {number + 1} of {rounds}: receipts, alignment and audited uploads")
+            await fleet.upload(number)
+            say(f"Round {number + 1} of {rounds}: the committee opens the cohort's sum")
+            await fleet.open_round(number)
+            summaries.append(_summary(fleet, number))
+        say("Asking again, and claiming the best station")
+        fleet.jump_to(_last_asking_time(stage.now) + DAY_S)
+        after, car = await fleet.ranked_list(0, reading), fleet.vehicles[0]
+        if after.ranked:
+            stage.shells[car.context.identity.id].handle(
+                ClaimStation(station=after.ranked[0].station_id)
+            )
+            await stage.run_until(
+                "the claim", lambda: any(s.status()["claims"] for s in fleet.stations)
+            )
+        dropped = sum(shell.core.dropped.total() for shell in stage.shells.values())
+    say("Scoring the model on later visits")
+    return DemoResult(
+        ranked=after.ranked,
+        ranked_before=before.ranked,
+        excluded=after.excluded,
+        rounds=rounds,
+        round_summaries=summaries,
+        charging_time_error_min=score(scenario, federation.schema, car.models.theta),
+        privacy=car.learner.spent(),
+        key_bits=federation.layout.key.bits,
+        provenance=scenario.provenance,
+        skipped=dict(scenario.skipped),
+        dropped_messages=dropped,
+        ledgers=[str(stage.state_file(cloudlet.id)) for cloudlet in federation.cloudlets],
+        report=str(folder / "report.html"),
+    )

@@ -1,0 +1,79 @@
+"""A scenario's whole federation on a stage, fed its visits as the clock passes them."""
+
+from collections import deque
+from functools import partial
+
+from agent.config import PrivacyDemands
+from agent.inputs.events import Reading, Recommend, VisitMade
+from agent.station.core import StationCore
+from agent.vehicle.core import VehicleCore
+from agent.vehicle.ranking import RankedList
+from cloudlet.core import CloudletCore
+from common.errors import InputError
+from firmware_sim.scenario import Scenario
+from firmware_sim.stage import Stage
+
+
+class Fleet:
+    def __init__(self, stage: Stage, scenario: Scenario) -> None:
+        self.stage = stage
+        self.federation = federation = stage.founding.federation
+        self._to_come = deque(scenario.happenings())
+        demands = PrivacyDemands()
+        self.cloudlets = [stage.start(member.id, CloudletCore) for member in federation.cloudlets]
+        self.stations = [
+            stage.start(station, partial(StationCore, site=site, demands=demands))
+            for station, site in stage.founding.sites.items()
+        ]
+        self.vehicles = [
+            stage.start(member.id, partial(VehicleCore, car=car, demands=demands))
+            for member, car in zip(federation.vehicles, scenario.cars, strict=True)
+        ]
+        # Events that an agent refused, such as the end of a visit that a messy log crowded out.
+        self.refused_events = 0
+
+    def jump_to(self, moment: float) -> None:
+        now = self.stage.now = max(self.stage.now, moment)
+        while self._to_come and self._to_come[0].at <= now:
+            _, visit, event = self._to_come.popleft()
+            is_cars = isinstance(event, VisitMade) and visit.car is not None
+            agent = self.vehicles[visit.car or 0] if is_cars else self.stations[visit.site]
+            try:
+                agent.handle(event, now)
+            except InputError:
+                self.refused_events += 1
+        for shell in self.stage.shells.values():
+            shell.flush()
+
+    def _running(self) -> list[VehicleCore]:
+        return [car for car in self.vehicles if car.context.identity.id in self.stage.shells]
+
+    async def upload(self, round_number: int) -> None:
+        self.jump_to(self.federation.schedule.opens_at(round_number))
+        await self.stage.run_until(
+            f"the uploads of round {round_number}",
+            lambda: all(str(round_number) in car.learner.rounds for car in self._running()),
+        )
+
+    async def open_round(self, round_number: int) -> None:
+        self.jump_to(self.federation.schedule.settles_at(round_number))
+        await self.stage.run_until(
+            f"the model of round {round_number}",
+            lambda: all(car.models.round == round_number for car in self._running()),
+        )
+
+    async def ranked_list(self, car: int, reading: Reading) -> RankedList:
+        # One tick for the stations to make offers, and one for the cloudlets to list them.
+        await self.stage.tick()
+        await self.stage.tick()
+        shell = self.stage.shells[self.federation.vehicles[car].id]
+        shell.handle(reading)
+
+        def ask() -> RankedList:
+            ranked = shell.handle(Recommend())
+            assert isinstance(ranked, RankedList)
+            return ranked
+
+        ask()
+        await self.stage.run_until("a live list", lambda: ask().live)
+        return ask()
