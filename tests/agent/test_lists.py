@@ -1,0 +1,150 @@
+"""A car, its zone's cloudlets and the stations, over a real broker."""
+
+from functools import partial
+
+import pytest
+from msgspec.structs import replace
+
+from agent.config import PrivacyDemands
+from agent.inputs.events import ClaimStation, Reading, Recommend, VisitStarted
+from agent.vehicle.core import VehicleCore
+from common.errors import InputError
+from common.messages import Claims, ListRequest, Offer, ZoneChanges, ZoneList
+from common.wire import kind_of
+from firmware_sim.town import CENTRE
+from tests.support.federation import TOWN, Bench, running_fleet, signed
+from tests.support.tap import publishes, tapped
+
+READING = Reading(latitude=CENTRE[0], longitude=CENTRE[1], charge_level=0.2, fuel_level=0.3)
+
+
+def server_of(core):
+    (topic,) = (topic for topic in core.topics() if kind_of(topic) == ZoneChanges.KIND)
+    return topic.rsplit("/", 1)[1]
+
+
+async def test_the_whole_list_comes_once_then_changes_only_and_nothing_when_unwanted(
+    founding, broker, tmp_path
+):
+    async with (
+        tapped(broker) as (tap, connections),
+        running_fleet(founding, tap, tmp_path) as fleet,
+    ):
+        received = next(each for each in connections if each.member == "vehicle-01").received
+        assert len((await fleet.ranked_list(0, READING)).ranked) == 6
+        for _ in range(15):
+            await fleet.stage.tick()
+        kinds = [kind_of(topic) for topic, _ in publishes(received)]
+        assert kinds == ["list"] + ["changes"] * 16
+        assert sum(len(payload) > 500 for _, payload in publishes(received)) == 3
+        later = fleet.stage.shells["vehicle-01"].handle(Recommend())
+        assert max(entry.age_s for entry in later.ranked) <= 70
+
+        fleet.stage.now += 901
+        await fleet.stage.tick()
+        size = len(received)
+        await fleet.stage.tick()
+        assert len(received) == size
+
+
+async def test_a_car_fails_over_drops_a_dead_station_and_uses_its_cache_offline(
+    founding, broker, tmp_path
+):
+    async with running_fleet(founding, broker, tmp_path) as fleet:
+        stage, car = fleet.stage, fleet.vehicles[0]
+        await fleet.ranked_list(0, READING)
+        await stage.stop(first := server_of(car), "station-1")
+        for _ in range(13):
+            await stage.tick()
+        ranked = stage.shells["vehicle-01"].handle(Recommend())
+        assert (ranked.live, len(ranked.ranked)) == (True, 5)
+        assert server_of(car) != first
+
+        await stage.stop(*stage.shells)
+        stage.now += 3600
+        stage.start("vehicle-01", partial(VehicleCore, car=TOWN.cars[0], demands=PrivacyDemands()))
+        stage.shells["vehicle-01"].handle(READING)
+        cached = stage.shells["vehicle-01"].handle(Recommend())
+        assert (cached.live, len(cached.ranked)) == (False, 6)
+        assert min(entry.age_s for entry in cached.ranked) >= 3600
+
+
+async def test_a_claim_sends_the_next_car_elsewhere(founding, broker, tmp_path):
+    async with running_fleet(founding, broker, tmp_path) as fleet:
+        reading = replace(READING, fuel_level=1.0)
+        best = (await fleet.ranked_list(0, reading)).ranked[0]
+        site = fleet.stage.shells[best.station_id]
+        for port in range(site.core.site.banks[best.bank].ports - 1):
+            site.handle(VisitStarted(visit=str(port), at=fleet.stage.now, bank=best.bank))
+        assert (await fleet.ranked_list(2, reading)).ranked[0].station == best.station
+
+        fleet.stage.shells["vehicle-01"].handle(ClaimStation(station=best.station_id))
+        await fleet.stage.settle()
+        # The next car sets off three minutes behind.
+        for _ in range(18):
+            await fleet.stage.tick()
+        waits = [
+            next(
+                e.wait_min
+                for e in (await fleet.ranked_list(car, reading)).ranked
+                if e.station == best.station
+            )
+            for car in (0, 2)
+        ]
+        assert waits[0] == 0
+        assert waits[1] > 10
+
+
+@pytest.fixture
+def asking(founding):
+    car = Bench(founding, "vehicle-01")
+    car.handle(READING)
+    car.handle(Recommend())
+    return car
+
+
+def an_offer(founding, at):
+    station = Bench(founding, "station-1")
+    station.tick()
+    return signed(founding, "station-1", station.take(Offer)[0], at)[1]
+
+
+def test_a_cloudlet_cannot_alter_an_offer(founding, asking):
+    offer = an_offer(founding, asking.now)
+    asking.receive(
+        server_of(asking.core), ZoneList("zone-1", 1, (offer.replace(b"site 1", b"site 9"),))
+    )
+    assert (asking.core.dropped, asking.handle(Recommend()).ranked) == ({"forged": 1}, ())
+    asking.receive(server_of(asking.core), ZoneList("zone-1", 1, (offer,)))
+    assert len(asking.handle(Recommend()).ranked) == 1
+
+
+def test_a_gap_in_the_changes_brings_a_request_for_the_whole_list(asking):
+    server = server_of(asking.core)
+    asking.receive(server, ZoneList("zone-1", 1, ()))
+    asking.receive(server, ZoneChanges("zone-1", 2, (), follows=1))
+    assert asking.take(ListRequest) == []
+    asking.receive(server, ZoneChanges("zone-1", 4, (), follows=3))
+    assert len(asking.take(ListRequest)) == 1
+
+
+def test_decoys_go_out_while_a_stop_is_wanted_and_only_then(asking):
+    for _ in range(6):
+        asking.handle(READING)
+        asking.handle(Recommend())
+        asking.tick(60)
+    assert len(asking.take(Claims)) > 3
+    asking.tick(31)
+    asking.take(Claims)
+    asking.tick(200)
+    assert asking.take(Claims) == []
+
+
+def test_ranking_needs_a_recent_and_whole_reading(asking):
+    with pytest.raises(InputError, match="fuel_level"):
+        asking.handle(replace(READING, fuel_level=None))
+    with pytest.raises(InputError, match="not in this car's ranked list"):
+        asking.handle(ClaimStation(station="station-9"))
+    asking.now += 901
+    with pytest.raises(InputError, match="send a reading"):
+        asking.handle(Recommend())

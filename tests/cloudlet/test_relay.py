@@ -1,0 +1,76 @@
+import os
+
+import pytest
+
+from common.messages import (
+    ClaimBatch,
+    Claims,
+    Evaluations,
+    Offer,
+    Query,
+    QueryBatch,
+    QueryReply,
+    ZoneList,
+)
+from common.wire import verify
+from tests.support.federation import Bench
+
+
+@pytest.fixture
+def cloudlet(founding):
+    return Bench(founding, "cloudlet-1", founding.federation.schedule.opens_at(0))
+
+
+def query(round_number=0, points=30):
+    return Query(
+        "zone-1", "cloudlet-1", round_number, os.urandom(16).hex(), os.urandom(32 * points)
+    )
+
+
+def test_claims_leave_in_one_shuffled_batch_a_tick_within_each_cars_quota(founding, cloudlet):
+    sent = []
+    for car in founding.federation.vehicles:
+        for attempt in range(7):
+            claims = Claims("zone-1", "cloudlet-1", (os.urandom(75), os.urandom(75)))
+            cloudlet.receive(car.id, claims)
+            sent += claims.sealed if attempt < 6 else ()
+    assert cloudlet.take(ClaimBatch) == []
+    cloudlet.tick(2)
+    (batch,) = cloudlet.take(ClaimBatch)
+    assert sorted(batch.sealed) == sorted(sent)
+    assert list(batch.sealed) != sent
+    assert cloudlet.core.dropped == {"over_quota": 10}
+
+
+def test_queries_are_padded_timely_and_capped_across_restarts(cloudlet):
+    for each in (query(points=29), query(round_number=1), query(), query()):
+        cloudlet.receive("vehicle-01", each)
+    assert cloudlet.core.dropped == {"malformed": 1, "stale": 1}
+    cloudlet.restart()
+    cloudlet.receive("vehicle-01", query())
+    assert cloudlet.core.dropped == {"over_quota": 1}
+
+
+def test_each_car_gets_its_own_points_back_even_with_stations_silent(founding, cloudlet):
+    queries = {car.id: query() for car in founding.federation.vehicles}
+    for car, each in queries.items():
+        cloudlet.receive(car, each)
+    cloudlet.tick()
+    (batch,) = cloudlet.take(QueryBatch)
+    cloudlet.receive("station-2", Evaluations("zone-1", "cloudlet-1", batch.batch, batch.points))
+    cloudlet.tick(6)
+    replies = {reply.reply_to: reply.points for reply in cloudlet.take(QueryReply)}
+    assert replies == {each.reply_to: (b"", each.points, *[b""] * 4) for each in queries.values()}
+
+
+def test_a_list_is_ranked_by_cost_and_loses_its_offers_as_they_expire(founding, cloudlet):
+    for name in founding.sites:
+        station = Bench(founding, name)
+        station.tick()
+        cloudlet.receive(name, station.take(Offer)[0])
+    cloudlet.tick(13)
+    full, empty = cloudlet.take(ZoneList)
+    sites = [verify(founding.federation, Offer, each).message.site for each in full.offers]
+    assert [site.kind for site in sites] == ["charger"] * 4 + ["fuel"] * 2
+    assert sites[4].banks[0].products[0].price < sites[5].banks[0].products[0].price
+    assert empty.offers == ()

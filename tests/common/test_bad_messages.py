@@ -1,0 +1,158 @@
+"""A forged, replayed, oversized or malformed message is dropped, counted and logged."""
+
+import msgspec
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from msgspec.structs import replace
+
+from common import messages, wire
+from common.core import LOGGED_DROPS_PER_MINUTE
+from common.identity import Identity
+from common.messages import ListReply, ListRequest
+from tests.support.federation import NOON, Bench, signed
+
+REQUEST = ListRequest("zone-1", "cloudlet-1", "a" * 32)
+
+
+@pytest.fixture
+def cloudlet(founding):
+    return Bench(founding, "cloudlet-1")
+
+
+def with_envelope(payload, **changes):
+    return msgspec.msgpack.encode(
+        replace(msgspec.msgpack.decode(payload, type=wire.Envelope), **changes)
+    )
+
+
+def bad_messages(founding):
+    federation = founding.federation
+    topic, good = signed(founding, "vehicle-01", REQUEST, NOON)
+    body, at_us = msgspec.msgpack.encode(REQUEST), int(NOON * 1e6)
+    car, other = founding.identities["vehicle-01"], replace(federation, forgetting=0.5)
+    return {
+        "a stranger": (
+            "forged",
+            topic,
+            wire.sign(federation, Identity.generate("x"), topic, body, at_us),
+        ),
+        "a claimed name": (
+            "forged",
+            topic,
+            wire.sign(federation, Identity.generate(car.id), topic, body, at_us),
+        ),
+        "the wrong role": ("forged", *signed(founding, "station-1", REQUEST, NOON)),
+        "another federation": ("forged", topic, wire.sign(other, car, topic, body, at_us)),
+        "a changed time": ("forged", topic, with_envelope(good, sent_at_us=at_us + 1)),
+        "a changed body": (
+            "forged",
+            topic,
+            with_envelope(good, body=body.replace(b"aaaa", b"bbbb")),
+        ),
+        "another topic": ("replayed", topic.replace("vehicle-01", "vehicle-02"), good),
+        "from before the start": ("stale", *signed(founding, "vehicle-01", REQUEST, NOON - 1)),
+        "from the future": ("stale", *signed(founding, "vehicle-01", REQUEST, NOON + 61)),
+        "too large": ("oversized", topic, good + bytes(1024)),
+        "empty": ("malformed", topic, b""),
+        "cut short": ("malformed", topic, good[:-1]),
+        "deeply nested": (
+            "malformed",
+            topic,
+            with_envelope(good, body=b"\x81\xa1x" + b"\x91" * 800),
+        ),
+        "a later version": ("malformed", topic, with_envelope(good, version=2)),
+        "a wildcard": (
+            "malformed",
+            *signed(founding, "vehicle-01", replace(REQUEST, reply_to="#"), NOON),
+        ),
+        "an unknown kind": ("unexpected", "cloudletchain/x/y/z", good),
+        "an unknown zone": (
+            "unexpected",
+            *signed(founding, "vehicle-01", replace(REQUEST, zone="z"), NOON),
+        ),
+    }
+
+
+def test_each_is_dropped_counted_and_logged_and_the_next_good_one_is_served(founding, caplog):
+    for name, (reason, topic, payload) in bad_messages(founding).items():
+        cloudlet = Bench(founding, "cloudlet-1")
+        caplog.clear()
+        cloudlet.deliver(topic, payload)
+        assert (cloudlet.core.dropped, cloudlet.take(ListReply)) == ({reason: 1}, []), name
+        assert f"as {reason}" in caplog.text, name
+        cloudlet.receive("vehicle-01", REQUEST)
+        assert len(cloudlet.take(ListReply)) == 1, name
+
+
+def test_a_replay_is_never_served_even_later_or_after_a_restart(founding, cloudlet):
+    message = signed(founding, "vehicle-01", REQUEST, NOON)
+    cloudlet.deliver(*message)
+    cloudlet.deliver(*message)
+    cloudlet.deliver(*message, retained=True)
+    cloudlet.tick(13)
+    cloudlet.deliver(*message)
+    assert len(cloudlet.take(ListReply)) == 1
+    assert cloudlet.core.dropped == {"replayed": 2, "stale": 1}
+    cloudlet.now = NOON + 1
+    cloudlet.restart()
+    cloudlet.deliver(*message)
+    assert cloudlet.take(ListReply) == []
+
+
+def test_no_single_changed_byte_gets_through(founding, cloudlet):
+    topic, good = signed(founding, "vehicle-01", REQUEST, NOON)
+    for at in range(len(good)):
+        cloudlet.deliver(topic, good[:at] + bytes([good[at] ^ 4]) + good[at + 1 :])
+    assert (cloudlet.core.dropped.total(), cloudlet.take(ListReply)) == (len(good), [])
+
+
+def test_a_flood_is_counted_in_full_and_logged_in_part(cloudlet, caplog):
+    for _ in range(500):
+        cloudlet.deliver("junk", b"junk")
+    assert (cloudlet.core.dropped.total(), len(caplog.records)) == (500, LOGGED_DROPS_PER_MINUTE)
+
+
+KINDS = [
+    kind for kind in vars(messages).values() if isinstance(kind, type) and hasattr(kind, "KIND")
+]
+NUMBERS = st.sampled_from([0, 1, 2**31 - 1, -1, 2**63 - 2])
+BLOBS = st.sampled_from([0, 1, 32, 75, 960, 5120]).map(lambda size: b"\7" * size)
+LISTS = st.lists(BLOBS, max_size=6)
+FIELDS = {
+    "zone": st.sampled_from(["zone-1", "zone-9"]),
+    "cloudlet": st.sampled_from(["cloudlet-1", "cloudlet-9"]),
+    "epoch": st.just(1),
+    "pieces": st.dictionaries(NUMBERS, BLOBS, max_size=4),
+    "points": BLOBS | LISTS,
+    "ciphertexts": BLOBS,
+    **dict.fromkeys(["reply_to", "batch"], st.just("a" * 32)),
+    **dict.fromkeys(["offers", "sealed", "uploads"], LISTS),
+    **dict.fromkeys(["sums", "theta"], st.lists(st.floats(), max_size=3)),
+}
+
+
+@settings(max_examples=400)
+@given(
+    st.data(), st.sampled_from(KINDS), st.sampled_from(["cloudlet-1", "station-1", "vehicle-01"])
+)
+def test_no_signed_nonsense_stops_a_daemon(founding, data, kind, member):
+    bench = Bench(founding, member, founding.federation.schedule.opens_at(0))
+    fields = {name: data.draw(FIELDS.get(name, NUMBERS)) for name in kind.__struct_fields__}
+    sender = {"cloudlet": "cloudlet-2", "station": "station-2", "vehicle": "vehicle-02"}[
+        kind.SENDER
+    ]
+    body = msgspec.msgpack.encode(fields)
+    try:
+        address = msgspec.msgpack.decode(body, type=kind).address(sender)
+    except msgspec.ValidationError:
+        address = "x"
+    topic = wire.topic(founding.federation, kind, address)
+    bench.deliver(
+        topic,
+        wire.sign(
+            founding.federation, founding.identities[sender], topic, body, int(bench.now * 1e6)
+        ),
+    )
+    bench.tick(2)
+    assert bench.core.dropped.total() >= (address == "x")

@@ -1,0 +1,5 @@
+"""What several test files share."""
+
+from pathlib import Path
+
+REPOSITORY = Path(__file__).resolve().parents[2]
