@@ -9,12 +9,15 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from common.claims import unwrap
 from common.core import Context, Duty, Handlers
 from common.crypto.oprf import POINT_BYTES
 from common.errors import BadMessageError
+from common.evaluations import SIGNATURE_BYTES
 from common.messages import (
     MAX_CLAIMS_PER_BATCH,
     MAX_POINTS_PER_BATCH,
+    MAX_QUERIES_PER_BATCH,
     ClaimBatch,
     Claims,
     Evaluations,
@@ -27,8 +30,8 @@ from common.quota import QUERIES_PER_ROUND, RoundQuota
 from common.schedule import RELAY_PATIENCE_TICKS
 from common.wire import Signed
 
-# Per car and zone: room for decoys and a few changes of mind.
-CLAIM_MESSAGES_PER_MINUTE = 6
+# Per car and zone. A car sends one a tick at the most, but two can fall in one tick of ours.
+CLAIM_MESSAGES_PER_TICK = 2
 
 
 @dataclass
@@ -36,7 +39,7 @@ class PendingBatch:
     zone: str
     sent_at: float
     reply_to: list[str]
-    evaluations: dict[str, bytes] = field(default_factory=dict)
+    answers: dict[str, tuple[bytes, ...]] = field(default_factory=dict)
 
 
 class Relay(Duty):
@@ -46,7 +49,6 @@ class Relay(Duty):
         self._queries: dict[str, list[Query]] = {zone: [] for zone in self._claims}
         self._pending: dict[str, PendingBatch] = {}
         self._claims_sent: Counter[tuple[str, str]] = Counter()
-        self._claims_minute = 0.0
         self._quota = RoundQuota(context, QUERIES_PER_ROUND)
         self._query_bytes = self.federation.terms.max_visits * POINT_BYTES
 
@@ -63,14 +65,14 @@ class Relay(Duty):
 
     def _on_claims(self, signed: Signed[Claims]) -> None:
         self._require_ours(signed.message)
-        if self._claims_minute != self.context.now // 60:
-            self._claims_minute = self.context.now // 60
-            self._claims_sent.clear()
         key = (signed.sender, signed.message.zone)
         self._claims_sent[key] += 1
-        if self._claims_sent[key] > CLAIM_MESSAGES_PER_MINUTE:
+        if self._claims_sent[key] > CLAIM_MESSAGES_PER_TICK:
             raise BadMessageError("over_quota", f"{signed.sender} claims too often")
-        self._claims[signed.message.zone] += signed.message.sealed
+        sealing_key, message = self.context.identity.sealing_key, signed.message
+        self._claims[message.zone] += unwrap(
+            self.federation, sealing_key, signed.sender, message.wrapped
+        )
 
     def _on_query(self, signed: Signed[Query]) -> None:
         query = signed.message
@@ -86,21 +88,22 @@ class Relay(Duty):
             raise BadMessageError("stale", "its batch has been answered")
         if self.federation.zone_of[signed.sender] != batch.zone:
             raise BadMessageError("unexpected", "its station is in another zone")
-        if len(signed.message.points) != len(batch.reply_to) * self._query_bytes:
+        answers = signed.message.answers
+        if [*map(len, answers)] != [self._query_bytes + SIGNATURE_BYTES] * len(batch.reply_to):
             raise BadMessageError("malformed", "it does not match its batch")
-        batch.evaluations[signed.sender] = signed.message.points
-        if len(batch.evaluations) == len(self.federation.zone[batch.zone].stations):
+        batch.answers[signed.sender] = answers
+        if len(batch.answers) == len(self.federation.zone[batch.zone].stations):
             self._reply(signed.message.batch)
 
     def _reply(self, batch_id: str) -> None:
         batch = self._pending.pop(batch_id)
         stations = self.federation.zone[batch.zone].stations
         for index, reply_to in enumerate(batch.reply_to):
-            span = slice(index * self._query_bytes, (index + 1) * self._query_bytes)
-            points = tuple(batch.evaluations.get(station, b"")[span] for station in stations)
-            self.context.send(QueryReply(reply_to, points))
+            answers = (batch.answers[s][index] if s in batch.answers else b"" for s in stations)
+            self.context.send(QueryReply(reply_to, tuple(answers)))
 
     def tick(self) -> None:
+        self._claims_sent.clear()
         for batch_id, batch in list(self._pending.items()):
             if self.context.ticks_since(batch.sent_at) >= RELAY_PATIENCE_TICKS:
                 self._reply(batch_id)
@@ -117,7 +120,8 @@ class Relay(Duty):
     def _forward_queries(self, zone: str) -> None:
         queries, self._queries[zone] = self._queries[zone], []
         secrets.SystemRandom().shuffle(queries)
-        for batch in chunks(queries, MAX_POINTS_PER_BATCH // self.federation.terms.max_visits):
+        fitting = MAX_POINTS_PER_BATCH // self.federation.terms.max_visits
+        for batch in chunks(queries, min(fitting, MAX_QUERIES_PER_BATCH)):
             batch_id = secrets.token_hex(16)
             reply_to = [query.reply_to for query in batch]
             self._pending[batch_id] = PendingBatch(zone, self.context.now, reply_to)

@@ -88,12 +88,14 @@ def demo_view(result: "DemoResult") -> Iterator[RenderableType]:
     if (accuracy := result.charging_time_error_min) is None:
         yield Text("The fleet has too few charges to score the model on.\n")
     else:
-        errors = _table(
-            f"Charging time, on {accuracy.visits:,} later visits", "Estimate", "Mean error, min"
-        )
-        errors.add_row("Nameplate power", f"{accuracy.nameplate:.1f}")
-        errors.add_row("The private model", f"{accuracy.private:.1f}")
-        errors.add_row("The same model on pooled data", f"{accuracy.pooled:.1f}")
+        title = f"Mean error in charging time, on {accuracy.visits:,} later visits"
+        errors = _table(title, "Minutes off", "By itself", "With each car's own habit")
+        for name, *minutes in (
+            ("Nameplate power", accuracy.nameplate),
+            ("The private model", accuracy.private_without_habit, accuracy.private),
+            ("The same model on pooled data", accuracy.pooled_without_habit, accuracy.pooled),
+        ):
+            errors.add_row(name, *(f"{each:.1f}" for each in minutes))
         yield errors
 
     spent = result.privacy

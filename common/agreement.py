@@ -8,7 +8,6 @@ import numpy as np
 
 from common.core import Context, Duty, Handlers
 from common.errors import BadMessageError
-from common.federation import Federation
 from common.messages import REFERENCE_MODEL, Endorsement, Model, RoundMessage
 from common.model.schema import Floats, Schema
 from common.model.solver import Objective
@@ -20,22 +19,25 @@ THETA_TOLERANCE = 1e-6
 R = TypeVar("R", bound=RoundMessage)
 
 
-def require_current_key(federation: Federation, message: RoundMessage) -> None:
-    if message.epoch != federation.committee.epoch:
+def require_credible(context: Context, message: RoundMessage) -> None:
+    """Allows for the sender's clock being up to a whole round ahead."""
+    if message.epoch != context.federation.committee.epoch:
         raise BadMessageError("unexpected", f"it is for key epoch {message.epoch}")
+    if message.round > context.federation.schedule.period(context.now):
+        raise BadMessageError("stale", f"round {message.round} is yet to come; check both clocks")
 
 
 class Votes(Generic[R]):
     """Each committee member's latest word. A liar can only ever replace its own."""
 
-    def __init__(self, federation: Federation) -> None:
-        self._federation = federation
+    def __init__(self, context: Context) -> None:
+        self._context = context
         self._latest: dict[str, Signed[R]] = {}
 
     def add(self, signed: Signed[R]) -> None:
-        if signed.sender not in self._federation.committee.members:
+        if signed.sender not in self._context.federation.committee.members:
             raise BadMessageError("forged", "the sender is not on the committee")
-        require_current_key(self._federation, signed.message)
+        require_credible(self._context, signed.message)
         known = self._latest.get(signed.sender)
         if known is not None and signed.message.round < known.message.round:
             raise BadMessageError("stale", "its sender has moved on to a later round")
@@ -76,7 +78,7 @@ class ModelFollower(Duty):
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
-        self._votes = Votes[Model](self.federation)
+        self._votes = Votes[Model](context)
         self._stored = context.state.table("model", Model)
 
     @property

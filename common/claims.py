@@ -7,7 +7,9 @@ from typing import NamedTuple
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 
 from common.crypto import sealing
+from common.errors import BadMessageError
 from common.federation import Federation
+from common.messages import SEALED_CLAIM_BYTES
 
 TOKEN_BYTES = 16
 # A claim outlives the expected arrival by this much.
@@ -22,6 +24,17 @@ class Claim(NamedTuple):
     arrives_at: float
     # Zero withdraws the claim.
     service_min: float
+
+    def withdrawn(self) -> "Claim":
+        return self._replace(service_min=0)
+
+    def has_expired(self, now: float) -> bool:
+        return now >= self.arrives_at + GRACE_S
+
+
+class StationClaim(NamedTuple):
+    station: str
+    claim: Claim
 
 
 def _context(federation: Federation) -> bytes:
@@ -47,3 +60,22 @@ def open_claim(federation: Federation, key: X25519PrivateKey, sealed: bytes) -> 
     """None for a decoy, or a claim on another station."""
     plaintext = sealing.unseal(key, sealed, _context(federation))
     return None if plaintext is None else Claim(*_FORMAT.unpack(plaintext))
+
+
+def wrap(federation: Federation, car: str, cloudlet: str, sealed: list[bytes]) -> bytes:
+    """Seal a car's claims again, to its relay.
+
+    Otherwise a station that could read the broker would find the claim that it had opened inside
+    a message signed by the car.
+    """
+    _, relay = federation.members[cloudlet]
+    return sealing.seal(relay.sealing_key, b"".join(sealed), _context(federation) + car.encode())
+
+
+def unwrap(federation: Federation, key: X25519PrivateKey, car: str, wrapped: bytes) -> list[bytes]:
+    joined = sealing.unseal(key, wrapped, _context(federation) + car.encode())
+    if joined is None:
+        raise BadMessageError("malformed", "it is not sealed to this cloudlet")
+    return [
+        joined[at : at + SEALED_CLAIM_BYTES] for at in range(0, len(joined), SEALED_CLAIM_BYTES)
+    ]

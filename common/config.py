@@ -109,7 +109,7 @@ def load_membership(config: DaemonConfig) -> Membership:
     if config.key_file.stat().st_mode & 0o077:
         raise InputError(f"{config.key_file}: others can read this key; run chmod 600 on it")
     enrolled_as, member = federation.members.get(identity.id, (None, None))
-    if member is None or member.verify_key != identity.verify_key:
+    if member is None or member.verify_key != identity.public.verify_key:
         raise InputError(f"{config.key_file}: this key is not in {config.federation_file}")
     if enrolled_as != config.role:
         raise InputError(

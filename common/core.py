@@ -69,11 +69,12 @@ class Context:
         """Send now, or not at all while offline."""
         self._publish(self._topic_of(message), msgspec.msgpack.encode(message), message.RETAINED)
 
-    def keep(self, message: Message) -> None:
-        """Send now and on every connection until `forget`, since a broker may lose it."""
+    def keep(self, message: Message, *, send_now: bool = True) -> None:
+        """Send on every connection until `forget`, since a broker may lose it."""
         topic = self._topic_of(message)
         self._kept[topic] = msgspec.msgpack.encode(message)
-        self._publish(topic, self._kept[topic], retained=True)
+        if send_now:
+            self._publish(topic, self._kept[topic], retained=True)
 
     def forget(self, kind: type[Message], *address: object) -> None:
         """Stop resending what was kept at or below this address."""

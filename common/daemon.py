@@ -21,6 +21,7 @@ async def _serve(shell: Shell, config: DaemonConfig) -> None:
         control.serve(config.socket_file, shell.core.REQUESTS, shell.handle),
         asyncio.TaskGroup() as tasks,
     ):
+        shell.core.context.log.info("started, in federation %s", shell.core.status()["federation"])
         running = tasks.create_task(shell.run())
         await stop.wait()
         running.cancel()
@@ -30,5 +31,4 @@ def run_daemon(config: DaemonConfig, build: Callable[[Context], Core]) -> None:
     federation, identity = load_membership(config)
     with open_storage(config.state_file, federation.id, identity.id) as storage:
         core = build(Context(federation, identity, State(storage.load()), time.time()))
-        core.context.log.info("%s of federation %s starting", config.role, federation.id[:16])
         asyncio.run(_serve(Shell(core, storage, config.broker), config))

@@ -29,10 +29,10 @@ MAX_FAULTS = 2
 class Member(Record, frozen=True):
     id: Id
     verify_key: Key
+    sealing_key: Key
 
 
 class Station(Member, frozen=True):
-    sealing_key: Key
     kind: Kind
     latitude: Latitude
     longitude: Longitude

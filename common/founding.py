@@ -8,7 +8,7 @@ import msgspec
 from common.crypto import threshold
 from common.crypto.paillier import DEFAULT_KEY_BITS, generate_key
 from common.errors import InputError
-from common.federation import Committee, Federation, Member, Station
+from common.federation import Committee, Federation, Station
 from common.identity import Identity
 from common.model import privacy
 from common.model.schema import Schema
@@ -64,9 +64,7 @@ def found(
     }
     stations = tuple(
         Station(
-            id=station,
-            verify_key=identities[station].verify_key,
-            sealing_key=identities[station].sealing_key.public_key().public_bytes_raw(),
+            **msgspec.structs.asdict(identities[station].public),
             kind=site.kind,
             latitude=site.latitude,
             longitude=site.longitude,
@@ -77,9 +75,9 @@ def found(
     try:
         federation = Federation(
             format=1,
-            cloudlets=tuple(Member(each, identities[each].verify_key) for each in cloudlet_ids),
+            cloudlets=tuple(identities[each].public for each in cloudlet_ids),
             stations=stations,
-            vehicles=tuple(Member(each, identities[each].verify_key) for each in vehicle_ids),
+            vehicles=tuple(identities[each].public for each in vehicle_ids),
             zones=plan_zones(site_of),
             committee=Committee(
                 1, members, faults, modulus, public.encode([public.randomiser_base])

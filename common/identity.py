@@ -8,7 +8,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 
 from common.crypto import oprf
-from common.federation import Key
+from common.federation import Key, Member
 from common.site import Record
 from common.zones import Id
 
@@ -17,8 +17,8 @@ class Identity(Record, frozen=True, dict=True):
     format: Literal[1]
     id: Id
     signing_seed: Key
-    # Only stations use these two: one opens claims, the other tags receipts.
     sealing_seed: Key
+    # Only a station uses this, to lock its receipts.
     alignment_key: Key
     # A committee member's pieces of the decryption exponent, by piece number.
     pieces: dict[int, bytes] = {}
@@ -40,5 +40,6 @@ class Identity(Record, frozen=True, dict=True):
         return X25519PrivateKey.from_private_bytes(self.sealing_seed)
 
     @property
-    def verify_key(self) -> bytes:
-        return self.signing_key.public_key().public_bytes_raw()
+    def public(self) -> Member:
+        verify_key, sealing_key = self.signing_key.public_key(), self.sealing_key.public_key()
+        return Member(self.id, verify_key.public_bytes_raw(), sealing_key.public_bytes_raw())

@@ -8,6 +8,7 @@ from typing import Annotated, ClassVar
 from msgspec import Meta
 
 from common.crypto.oprf import POINT_BYTES
+from common.crypto.sealing import OVERHEAD_BYTES
 from common.federation import Role
 from common.model.privacy import LARGEST_COHORT
 from common.schedule import RECEIPT_ROUNDS, Timestamp
@@ -21,8 +22,10 @@ WAIT_STEP_MIN = 2
 WAIT_STEPS = 31
 SEALED_CLAIM_BYTES = 75
 CLAIMS_PER_MESSAGE = 2
+WRAPPED_BYTES = CLAIMS_PER_MESSAGE * SEALED_CLAIM_BYTES + OVERHEAD_BYTES
 MAX_CLAIMS_PER_BATCH = 4096
 MAX_POINTS_PER_BATCH = 100_000
+MAX_QUERIES_PER_BATCH = 4096
 REFERENCE_MODEL = -1
 
 RoundNumber = Annotated[int, Meta(ge=0, lt=2**31)]
@@ -127,15 +130,13 @@ class ListReply(ZoneList, frozen=True):
 
 
 class Claims(Message, frozen=True):
-    """Always two, each a claim, a withdrawal or a decoy."""
+    """Always two, each a claim, a withdrawal or a decoy, sealed together to the cloudlet."""
 
     KIND, SENDER, ADDRESS = "claims", "vehicle", "{m.zone}/{m.cloudlet}/{sender}"
 
     zone: Id
     cloudlet: Id
-    sealed: Annotated[
-        tuple[SealedClaim, ...], Meta(min_length=CLAIMS_PER_MESSAGE, max_length=CLAIMS_PER_MESSAGE)
-    ]
+    wrapped: Annotated[bytes, Meta(min_length=WRAPPED_BYTES, max_length=WRAPPED_BYTES)]
 
 
 class ClaimBatch(Message, frozen=True):
@@ -170,21 +171,22 @@ class QueryBatch(Message, frozen=True):
 
 class Evaluations(Message, frozen=True):
     KIND, SENDER, ADDRESS = "evaluations", "station", "{m.zone}/{m.cloudlet}/{sender}"
-    MAX_BYTES = Query.MAX_BYTES
+    MAX_BYTES = Query.MAX_BYTES + MIB
 
     zone: Id
     cloudlet: Id
     batch: Nonce
-    points: bytes
+    # A signed evaluation of each of the batch's queries.
+    answers: tuple[bytes, ...]
 
 
 class QueryReply(Message, frozen=True):
-    """Every station's evaluations of one query, in the zone's order; empty if it gave none."""
+    """Each station's signed evaluation of a query, in the zone's order; empty if it gave none."""
 
     KIND, SENDER, ADDRESS, MAX_BYTES = "query-reply", "cloudlet", "{m.reply_to}", 8 * MIB
 
     reply_to: Nonce
-    points: Annotated[tuple[bytes, ...], Meta(max_length=MAX_STATIONS)]
+    answers: Annotated[tuple[bytes, ...], Meta(max_length=MAX_STATIONS)]
 
 
 class Receipts(RoundMessage, frozen=True):

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from common.claims import Claim
 from common.errors import BadMessageError
 from common.federation import Federation
 from common.messages import OFFER_LIFETIME_S, WAIT_STEP_MIN, WAIT_STEPS, Offer
@@ -24,15 +25,29 @@ def is_live(signed: Signed[Offer], now: float) -> bool:
     return now < signed.sent_at + OFFER_LIFETIME_S
 
 
-def queue_wait_min(offer: Offer, bank: int, arrives_at: float, *, claimed: bool = False) -> float:
-    """The wait behind running visits and claims. If `claimed`, one of those is our own."""
+def _drained(offer: Offer, bank: int, step: int, arrives_at: float) -> float:
+    """What is left, by `arrives_at`, of the wait forecast for an earlier step."""
     waits = offer.banks[bank].waits_min.ljust(WAIT_STEPS, b"\0")
+    later_min = (arrives_at - offer.waits_from) / 60 - step * WAIT_STEP_MIN
+    return max(0.0, waits[step] - max(0.0, later_min))
+
+
+def queue_wait_min(offer: Offer, bank: int, arrives_at: float) -> float:
+    """The wait behind running visits and claims."""
     steps = (arrives_at - offer.waits_from) / 60 / WAIT_STEP_MIN
-    if not claimed and steps <= WAIT_STEPS - 1:
-        return float(np.interp(steps, range(WAIT_STEPS), list(waits)))
-    # Take the last forecast from before the arrival, and let that queue drain.
-    last = min(max(math.ceil(steps) - 1, 0), WAIT_STEPS - 1)
-    return max(0.0, waits[last] - max(0.0, steps - last) * WAIT_STEP_MIN)
+    if steps > WAIT_STEPS - 1:
+        return _drained(offer, bank, WAIT_STEPS - 1, arrives_at)
+    waits = offer.banks[bank].waits_min.ljust(WAIT_STEPS, b"\0")
+    return float(np.interp(steps, range(WAIT_STEPS), list(waits)))
+
+
+def wait_for_claim_min(offer: Offer, claim: Claim) -> float:
+    """The wait for the car whose claim this is, which must not queue behind itself."""
+    step_before = math.ceil((claim.arrives_at - offer.waits_from) / 60 / WAIT_STEP_MIN) - 1
+    if step_before < 0:
+        # The car is overdue, so even the first forecast has its own visit in it.
+        return max(0.0, _drained(offer, claim.bank, 0, offer.waits_from) - claim.service_min)
+    return _drained(offer, claim.bank, min(step_before, WAIT_STEPS - 1), claim.arrives_at)
 
 
 class Costs(Record, frozen=True):

@@ -13,7 +13,7 @@ from collections.abc import Iterable, Sequence
 
 import msgspec
 from cryptography.exceptions import InvalidTag
-from cryptography.hazmat.primitives.ciphers.aead import ChaCha20Poly1305
+from cryptography.hazmat.primitives.ciphers.aead import AESSIV, ChaCha20Poly1305
 
 CLOCK_DRIFT_S = 60.0
 # What reaches the battery or tank, as a share of what the station's meter shows.
@@ -26,7 +26,7 @@ LOCKS = 4
 _TAG_BYTES = 16
 _MAC_BYTES = 16
 _LOCK_BYTES = _TAG_BYTES + 32 + _MAC_BYTES
-# Every key here seals one plaintext only.
+# A body key seals one plaintext only.
 _NONCE = bytes(12)
 
 
@@ -49,9 +49,10 @@ def sealed_bytes(body_bytes: int) -> int:
     return LOCKS * _LOCK_BYTES + body_bytes + _MAC_BYTES
 
 
-def _tag_and_cipher(prf_output: bytes, period: int) -> tuple[bytes, ChaCha20Poly1305]:
+def _tag_and_cipher(prf_output: bytes, period: int) -> tuple[bytes, AESSIV]:
+    """SIV needs no nonce, so a period can safely be posted again with new body keys."""
     derived = hashlib.sha384(prf_output + period.to_bytes(8)).digest()
-    return derived[:_TAG_BYTES], ChaCha20Poly1305(derived[_TAG_BYTES:])
+    return derived[:_TAG_BYTES], AESSIV(derived[_TAG_BYTES:])
 
 
 def seal_receipt(body: bytes, prf_outputs: Sequence[bytes], period: int) -> bytes:
@@ -60,7 +61,7 @@ def seal_receipt(body: bytes, prf_outputs: Sequence[bytes], period: int) -> byte
     locks = [secrets.token_bytes(_LOCK_BYTES) for _ in range(LOCKS - len(prf_outputs))]
     for output in prf_outputs:
         tag, cipher = _tag_and_cipher(output, period)
-        locks.append(tag + cipher.encrypt(_NONCE, key, None))
+        locks.append(tag + cipher.encrypt(key, None))
     secrets.SystemRandom().shuffle(locks)
     return b"".join(locks) + ChaCha20Poly1305(key).encrypt(_NONCE, body, None)
 
@@ -83,7 +84,7 @@ class ReceiptShelf:
             return None
         position, receipt, at = self._locks[tag]
         try:
-            key = cipher.decrypt(_NONCE, receipt[at + _TAG_BYTES : at + _LOCK_BYTES], None)
+            key = cipher.decrypt(receipt[at + _TAG_BYTES : at + _LOCK_BYTES], None)
             body = ChaCha20Poly1305(key).decrypt(_NONCE, receipt[LOCKS * _LOCK_BYTES :], None)
         except (InvalidTag, ValueError):
             return None

@@ -85,11 +85,13 @@ class Shell:
 
     async def run(self) -> None:
         """Run until cancelled, ticking in real time."""
+        tick_s, first_at = self.core.context.federation.schedule.tick_s, time.monotonic()
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self.serve())
             while True:
                 self.tick()
-                await asyncio.sleep(self.core.context.federation.schedule.tick_s)
+                # On a fixed grid, so that the next tick does not show how long this one took.
+                await asyncio.sleep(tick_s - (time.monotonic() - first_at) % tick_s)
 
     async def serve(self) -> None:
         """Run until cancelled, leaving `tick` to the caller."""

@@ -65,6 +65,11 @@ class Table(MutableMapping[str, T], Generic[T]):
     def __len__(self) -> int:
         return len(self._records)
 
+    def keep_newest(self, count: int) -> None:
+        """Newest by when each key was first set."""
+        for key in list(self._records)[:-count]:
+            del self[key]
+
     def discard_where(self, is_unwanted: Callable[[T], bool]) -> None:
         for key in [key for key, record in self._records.items() if is_unwanted(record)]:
             del self[key]

@@ -114,20 +114,24 @@ class ReplayGuard:
     def admit(self, signed: Signed[Message], now: float, *, retained: bool) -> None:
         """`retained` marks the copy that a broker hands over on subscription, perhaps again."""
         lifetime_s, is_state = signed.message.LIFETIME_S, signed.message.RETAINED
-        if signed.sent_at > now + CLOCK_SKEW_S:
-            raise BadMessageError("stale", "it is dated in the future; check both clocks")
-        if lifetime_s is not None and signed.sent_at < now - lifetime_s:
-            raise BadMessageError("stale", "it has expired; check both clocks")
+        horizon = now + CLOCK_SKEW_S
+        # A round's messages are judged by their round, which every member sees alike.
+        if lifetime_s is not None and not now - lifetime_s <= signed.sent_at <= horizon:
+            raise BadMessageError("stale", "it has expired or is post-dated; check both clocks")
         # What was seen before a restart is forgotten, so nothing from back then is taken.
         if not is_state and signed.sent_at < self._started_at:
             raise BadMessageError("stale", "it was sent before this daemon started")
         key = (signed.sender, signed.topic)
         latest, _ = self._latest.get(key, (-1.0, None))
-        if signed.sent_at < latest or (signed.sent_at == latest and not (retained and is_state)):
+        is_repeat = signed.sent_at == latest and not (retained and is_state)
+        # A stamp from a clock that was wrong does not lock its sender out.
+        if is_repeat or signed.sent_at < latest <= horizon:
             raise BadMessageError("replayed", "it is no newer than the last one")
         self._latest[key] = (signed.sent_at, lifetime_s)
 
     def forget_expired(self, now: float) -> None:
+        # The clock may have been ahead at the start, and corrected since.
+        self._started_at = min(self._started_at, now)
         self._latest = {
             key: (sent_at, lifetime_s)
             for key, (sent_at, lifetime_s) in self._latest.items()

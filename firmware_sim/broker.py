@@ -6,12 +6,24 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from amqtt.broker import Broker
+from amqtt.session import Session
 
 from common.config import BrokerConfig
 
 LOOPBACK = "127.0.0.1"
 # Simulated parties share one event loop, and one of them may compute for minutes at a stretch.
 KEEPALIVE_S = 3600
+
+
+class _Broker(Broker):  # type: ignore[misc]
+    async def _publish_retained_messages_for_subscription(
+        self, subscription: tuple[str, int], session: Session
+    ) -> None:
+        # amqtt 0.12 hands a new client what is retained for everybody's subscriptions.
+        if any(
+            subscriber is session for subscriber, _ in self._subscriptions.get(subscription[0], ())
+        ):
+            await super()._publish_retained_messages_for_subscription(subscription, session)
 
 
 def free_port() -> int:
@@ -26,7 +38,7 @@ async def embedded_broker() -> AsyncIterator[BrokerConfig]:
     for name in ("amqtt", "transitions"):
         logging.getLogger(name).setLevel(logging.CRITICAL)
     port = free_port()
-    broker = Broker(
+    broker = _Broker(
         {
             "listeners": {"default": {"type": "tcp", "bind": f"{LOOPBACK}:{port}"}},
             "plugins": {

@@ -54,6 +54,8 @@ class Fleet:
             f"the uploads of round {round_number}",
             lambda: all(str(round_number) in car.learner.rounds for car in self._running()),
         )
+        # An upload leaves on the tick after it is made.
+        await self.stage.tick()
 
     async def open_round(self, round_number: int) -> None:
         self.jump_to(self.federation.schedule.settles_at(round_number))

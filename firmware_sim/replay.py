@@ -13,7 +13,7 @@ from common.files.visits import LoggedVisit, VisitLog
 from common.model.privacy import SMALLEST_COHORT
 from common.schedule import DAY_S
 from firmware_sim.scenario import Scenario, Visit
-from firmware_sim.town import HYBRID_TANK, refuels
+from firmware_sim.town import HYBRID_TANK, refuels, without_clashes
 
 FLEET_SIZE = 50
 # In a log that names no users, the share of visits that the fleet makes.
@@ -102,5 +102,5 @@ def replay_log(
         "Generated: all visits to forecourts. They are not scored.",
     )
     return Scenario(
-        stations.sites, cars, tuple(visits), starts_at, learn_until, provenance, skipped
+        stations.sites, cars, without_clashes(visits), starts_at, learn_until, provenance, skipped
     )

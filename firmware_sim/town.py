@@ -6,6 +6,7 @@ something for the model to learn beyond nameplate figures.
 
 import heapq
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime, time
@@ -95,6 +96,24 @@ def refuels(
             yield Visit(site, bank, product, at, at + 60 * minutes, litres, number)
 
 
+def without_clashes(visits: Sequence[Visit]) -> tuple[Visit, ...]:
+    """Drop each refuel that would put a car in two places at once."""
+    charges = defaultdict(list)
+    for visit in visits:
+        if visit.car is not None and visit.product.kind == "charger":
+            charges[visit.car].append(visit)
+    return tuple(
+        visit
+        for visit in visits
+        if visit.car is None
+        or visit.product.kind == "charger"
+        or all(
+            c.ended_at <= visit.started_at or visit.ended_at <= c.started_at
+            for c in charges[visit.car]
+        )
+    )
+
+
 def _charges(
     rng: Random, sites: Sequence[Site], cars: Sequence[Car], ends_at: float
 ) -> Iterator[Visit]:
@@ -165,5 +184,10 @@ def generate_town(
     )
     provenance = (f"The town, its cars and their visits are all generated, from seed {seed}.",)
     return Scenario(
-        tuple(sites), tuple(everyone[:cars]), visits, STARTS_AT, learn_until, provenance
+        tuple(sites),
+        tuple(everyone[:cars]),
+        without_clashes(visits),
+        STARTS_AT,
+        learn_until,
+        provenance,
     )

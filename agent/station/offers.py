@@ -48,8 +48,9 @@ class Offers(Duty):
         self._history = history
         self._models = models
         self._zone = self.federation.zone_of[context.identity.id]
-        # Not stored: cars repeat their claims.
-        self.claims: dict[bytes, Claim] = {}
+        # Not stored, as cars repeat their claims. For the same reason one that has ended is kept,
+        # withdrawn, until it expires: a repeat must not revive it.
+        self._claims: dict[bytes, Claim] = {}
 
     def handlers(self) -> Handlers:
         return {ClaimBatch: self._on_claims}
@@ -62,22 +63,25 @@ class Offers(Duty):
             raise BadMessageError("unexpected", "its sender does not serve this zone")
         for sealed in signed.message.sealed:
             claim = claims.open_claim(self.federation, self.context.identity.sealing_key, sealed)
-            if claim is None:
+            if claim is None or claim.arrives_at > self.context.now + CLAIM_HORIZON_S:
                 continue
-            self.claims.pop(claim.token, None)
-            in_reach = claim.arrives_at < self.context.now + CLAIM_HORIZON_S
-            if claim.service_min and in_reach and len(self.claims) < MAX_CLAIMS:
-                self.claims[claim.token] = claim
+            is_new = claim.token not in self._claims and len(self._claims) < MAX_CLAIMS
+            if is_new or (claim.token in self._claims and not claim.service_min):
+                self._claims[claim.token] = claim
+
+    @property
+    def claims(self) -> list[Claim]:
+        return [claim for claim in self._claims.values() if claim.service_min]
 
     def note_arrival(self, bank: int, at: float) -> None:
         """A visit that starts is taken for the claim longest due, so no car is counted twice."""
-        due = [c for c in self.claims.values() if c.bank == bank and c.arrives_at <= at + STEP_S]
-        if due:
-            del self.claims[min(due, key=lambda claim: claim.arrives_at).token]
+        if due := [c for c in self.claims if c.bank == bank and c.arrives_at <= at + STEP_S]:
+            arrived = min(due, key=lambda claim: claim.arrives_at)
+            self._claims[arrived.token] = arrived.withdrawn()
 
     def tick(self) -> None:
         now = self.context.now
-        self.claims = {t: c for t, c in self.claims.items() if now < c.arrives_at + claims.GRACE_S}
+        self._claims = {token: c for token, c in self._claims.items() if not c.has_expired(now)}
         # A fixed grid lets an unchanged queue give an unchanged offer, which cars need not fetch.
         since = now // STEP_S * STEP_S
         banks = tuple(self._bank_offer(bank, since) for bank in range(len(self._site.banks)))
@@ -90,7 +94,7 @@ class Offers(Duty):
             now + 60 * history.remaining_min(index, (now - started_at) / 60)
             for started_at in history.running_since(index, now)
         ]
-        announced = [claim for claim in self.claims.values() if claim.bank == index]
+        announced = [claim for claim in self.claims if claim.bank == index]
         values = [history.values(index, product, now, now) for product in bank.products]
         return BankOffer(
             waits_min=forecast_waits(bank.ports, busy_until, announced, since),

@@ -17,6 +17,7 @@ from common.crypto import oprf
 from common.crypto.oprf import POINT_BYTES
 from common.crypto.paillier import encryptor_for
 from common.errors import BadMessageError
+from common.evaluations import sign_evaluation
 from common.messages import Evaluations, QueryBatch, Receipts
 from common.model.layout import chunks
 from common.quota import QUERIES_PER_ROUND, RoundQuota
@@ -43,7 +44,7 @@ class ReceiptDesk(Duty):
         self._gate = gate
         self._party = self.federation.station[context.identity.id].kind
         self._zone = self.federation.zone_of[context.identity.id]
-        self._visits = context.state.table("unposted", StationVisit)
+        self._visits = context.state.table("visits", StationVisit)
         self._posted = context.state.table("posted", int)
         self._posting: set[int] = set()
         # No cloudlet can ask more than all the cars together could.
@@ -62,28 +63,36 @@ class ReceiptDesk(Duty):
         batch = signed.message
         if signed.sender not in self.federation.servers[self._zone]:
             raise BadMessageError("unexpected", "its sender does not serve this zone")
-        queries, extra = divmod(len(batch.points), self.federation.terms.max_visits * POINT_BYTES)
-        if extra or not queries:
+        size = self.federation.terms.max_visits * POINT_BYTES
+        queries = [batch.points[at : at + size] for at in range(0, len(batch.points), size)]
+        if not queries or len(queries[-1]) != size:
             raise BadMessageError("malformed", "it does not hold whole queries")
-        self._quota.spend(signed.sender, batch.round, queries)
+        self._quota.spend(signed.sender, batch.round, len(queries))
         if self._gate.is_open:
-            self.context.jobs.append(self._evaluate(signed.sender, batch))
+            self.context.jobs.append(self._evaluate(signed.sender, batch.batch, queries))
 
-    def _evaluate(self, cloudlet: str, batch: QueryBatch) -> Iterator[None]:
-        # A point outside the group is left as zeros, and spoils no other car's query.
-        evaluated = bytearray(len(batch.points))
-        for starts in chunks(range(0, len(batch.points), POINT_BYTES), POINTS_PER_SLICE):
-            for span in (slice(start, start + POINT_BYTES) for start in starts):
+    def _evaluate(self, cloudlet: str, batch_id: str, queries: list[bytes]) -> Iterator[None]:
+        identity, answers, done = self.context.identity, [], 0
+        for query in queries:
+            # A point outside the group is left as zeros, and spoils no other car's query.
+            evaluated = bytearray(len(query))
+            for at in range(0, len(query), POINT_BYTES):
+                span = slice(at, at + POINT_BYTES)
                 with suppress(ValueError):
-                    key = self.context.identity.alignment_key
-                    evaluated[span] = oprf.evaluate(key, batch.points[span])
-            yield
-        self.context.send(Evaluations(self._zone, cloudlet, batch.batch, bytes(evaluated)))
+                    evaluated[span] = oprf.evaluate(identity.alignment_key, query[span])
+                if (done := done + 1) % POINTS_PER_SLICE == 0:
+                    yield
+            answers.append(sign_evaluation(self.federation, identity, query, bytes(evaluated)))
+        self.context.send(Evaluations(self._zone, cloudlet, batch_id, tuple(answers)))
 
     def tick(self) -> None:
         schedule, now = self.federation.schedule, self.context.now
         oldest = max(0, schedule.period(now) - RECEIPT_ROUNDS)
-        self._visits.discard_where(lambda visit: visit.period < oldest)
+        # Visits age by later visits as well as by the clock, so a wild clock deletes none.
+        newest = max((visit.period for visit in self._visits.values()), default=0)
+        self._visits.discard_where(
+            lambda visit: visit.period < min(oldest, newest - RECEIPT_ROUNDS)
+        )
         open_round = schedule.open_round(now)
         if open_round is None or not self._gate.is_open:
             return
@@ -132,4 +141,3 @@ class ReceiptDesk(Duty):
         for number, part in enumerate(parts):
             self.context.keep(Receipts(period, epoch, self._zone, number, len(parts), tuple(part)))
         self._posted[str(shelf)] = period
-        self._visits.discard_where(lambda visit: visit.period == period)

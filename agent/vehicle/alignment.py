@@ -12,11 +12,12 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import chain
 
-from common.agreement import require_current_key
+from common.agreement import require_credible
 from common.core import Context
 from common.crypto import oprf
 from common.crypto.oprf import POINT_BYTES
 from common.errors import BadMessageError
+from common.evaluations import verify_evaluation
 from common.messages import Query, QueryReply, Receipts
 from common.model.layout import Receipt
 from common.quota import QUERIES_PER_ROUND
@@ -58,9 +59,9 @@ class ZoneQuery:
     # The cloudlets still to try, in order.
     servers: list[str]
     reply_to: str = field(default_factory=lambda: secrets.token_hex(16))
-    sent_at: float | None = None
-    # By station, for those that answered; None until a cloudlet has replied.
-    evaluations: dict[str, bytes] | None = None
+    sent_on_tick: int | None = None
+    # By station, for those that have answered.
+    evaluations: dict[str, bytes] = field(default_factory=dict)
 
 
 class Alignment:
@@ -70,7 +71,8 @@ class Alignment:
         self.round = round_number
         self._context = context
         self._federation = context.federation
-        self._started_at = context.now
+        # Counted only while online, so a patchy network loses no progress.
+        self._ticks = 0
         self._periods = {visit.period for visit in visits.values()}
         self._parts: dict[tuple[str, int], dict[int, Receipts]] = {}
         by_zone: dict[str, dict[str, CarVisit]] = {}
@@ -96,34 +98,37 @@ class Alignment:
             for period in self._periods:
                 yield self._context.topic(Receipts, zone, period % RECEIPT_ROUNDS, "#")
 
-    def send_due_queries(self) -> None:
+    def _lacks_answers(self, zone: str) -> bool:
+        return len(self._queries[zone].evaluations) < len(self._federation.zone[zone].stations)
+
+    def _is_awaited(self, query: ZoneQuery) -> bool:
+        sent_on = query.sent_on_tick
+        return sent_on is not None and self._ticks - sent_on < 2 * RELAY_PATIENCE_TICKS
+
+    def tick(self) -> None:
+        """Ask again, by another cloudlet, while any station at all has not answered."""
+        self._ticks += 1
         for zone, query in self._queries.items():
-            is_due = (
-                query.sent_at is None
-                or self._context.ticks_since(query.sent_at) >= 2 * RELAY_PATIENCE_TICKS
-            )
-            if query.evaluations is None and query.servers and is_due:
-                query.sent_at, server = self._context.now, query.servers.pop(0)
+            if self._lacks_answers(zone) and query.servers and not self._is_awaited(query):
+                query.sent_on_tick, server = self._ticks, query.servers.pop(0)
                 self._context.send(Query(zone, server, self.round, query.reply_to, query.points))
 
     def on_reply(self, signed: Signed[QueryReply]) -> None:
         for zone, query in self._queries.items():
             if query.reply_to != signed.message.reply_to:
                 continue
-            stations, points = self._federation.zone[zone].stations, signed.message.points
-            if signed.sender not in self._federation.servers[zone]:
-                raise BadMessageError("unexpected", "its sender does not serve the zone")
-            if len(points) != len(stations) or {*map(len, points)} - {0, len(query.points)}:
-                raise BadMessageError("malformed", "it does not match the query")
-            answered = {
-                station: each for station, each in zip(stations, points, strict=True) if each
+            stations, answers = self._federation.zone[zone].stations, signed.message.answers
+            if len(answers) != len(stations):
+                raise BadMessageError("malformed", "it does not match the zone")
+            query.evaluations |= {
+                station: verify_evaluation(self._federation, station, query.points, answer)
+                for station, answer in zip(stations, answers, strict=True)
+                if answer
             }
-            # With no station's answer at all, it is as good as none: the next cloudlet is asked.
-            query.evaluations = query.evaluations or answered or None
 
     def on_receipts(self, signed: Signed[Receipts]) -> None:
         part, layout = signed.message, self._federation.layout
-        require_current_key(self._federation, part)
+        require_credible(self._context, part)
         if part.round not in self._periods or part.zone not in self._queries:
             return
         if self._federation.zone_of[signed.sender] != part.zone:
@@ -142,15 +147,14 @@ class Alignment:
 
     @property
     def is_finished(self) -> bool:
-        return self._context.ticks_since(self._started_at) >= ALIGNMENT_PATIENCE_TICKS or all(
-            query.evaluations is not None
-            and all(
-                self.batch(station, period) is not None
-                for station in query.evaluations
-                for period in self._periods
-            )
-            for query in self._queries.values()
-        )
+        return self._ticks >= ALIGNMENT_PATIENCE_TICKS or all(map(self._has_all, self._queries))
+
+    def _has_all(self, zone: str) -> bool:
+        """All that will come: no more answers to wait for, and the batches of those that came."""
+        query = self._queries[zone]
+        if self._lacks_answers(zone) and (query.servers or self._is_awaited(query)):
+            return False
+        return all(self.batch(s, p) is not None for s in query.evaluations for p in self._periods)
 
     def tried(self) -> list[str]:
         """The keys of the visits in zones that replied, whether or not they matched."""
@@ -182,7 +186,7 @@ class Alignment:
         station: str,
         shelves: Mapping[tuple[str, int], ReceiptShelf],
     ) -> Found | None:
-        shelf, points = shelves.get((station, visit.period)), (query.evaluations or {}).get(station)
+        shelf, points = shelves.get((station, visit.period)), query.evaluations.get(station)
         if shelf is None or points is None:
             return None
         point = points[index * POINT_BYTES : (index + 1) * POINT_BYTES]

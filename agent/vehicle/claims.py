@@ -1,15 +1,16 @@
 """Sends claims so that a cloudlet cannot tell them from decoys.
 
-Whatever the car has to say, it sends the same thing: two sealed messages of one size to every
-zone that it follows. It also does so at random moments while a stop is wanted.
+Whatever the car has to say, it sends the same thing at the same kind of moment: on a tick, two
+sealed messages of one size to every zone that it follows. It does so when it starts to want a
+stop, and then at random.
 """
 
 import secrets
 
 from agent.vehicle.lists import Lists
-from agent.vehicle.ranking import Claimed, Entry
+from agent.vehicle.ranking import Entry
 from common import claims
-from common.claims import Claim
+from common.claims import Claim, StationClaim
 from common.core import Context, Duty
 from common.messages import CLAIMS_PER_MESSAGE, Claims
 
@@ -20,42 +21,38 @@ class Claimer(Duty):
     def __init__(self, context: Context, lists: Lists) -> None:
         super().__init__(context)
         self._lists = lists
-        self._current: tuple[str, Claim] | None = None
-
-    @property
-    def claimed(self) -> Claimed | None:
-        if self._current is None:
-            return None
-        station, claim = self._current
-        return Claimed(station, claim.bank, claim.arrives_at)
+        self._chosen: StationClaim | None = None
+        # What a station has been told, which lags the driver's choice by up to a tick.
+        self.announced: StationClaim | None = None
+        self._was_following = False
 
     def claim(self, entry: Entry | None) -> None:
-        """Withdraw the current claim, if any, and make one on `entry`, if given."""
-        withdrawn = []
-        if self._current is not None:
-            withdrawn.append((self._current[0], self._current[1]._replace(service_min=0)))
-        self._current = None
+        """Replace the current claim with one on `entry`, or with none."""
+        self._chosen = None
         if entry is not None:
             token = secrets.token_bytes(claims.TOKEN_BYTES)
             arrives_at = self.context.now + entry.drive_min * 60
             claim = claims.rounded(Claim(token, entry.bank, arrives_at, entry.service_min))
-            self._current = (entry.station_id, claim)
-        self._send(withdrawn)
-
-    def forget(self) -> None:
-        self._current = None
+            self._chosen = StationClaim(entry.station_id, claim)
 
     def tick(self) -> None:
-        if self._current and self.context.now >= self._current[1].arrives_at + claims.GRACE_S:
-            self.forget()
+        if self._chosen and self._chosen.claim.has_expired(self.context.now):
+            self._chosen = None
+        if self.announced and self.announced.claim.has_expired(self.context.now):
+            self.announced = None
+        is_following = bool(self._lists.feeds) and self.context.online_since is not None
         chance = self.federation.schedule.tick_s / MEAN_DECOY_INTERVAL_S
-        if self._lists.feeds and secrets.SystemRandom().random() < chance:
-            self._send([])
+        has_news = self._chosen != self.announced or not self._was_following
+        if is_following and (has_news or secrets.SystemRandom().random() < chance):
+            self._send()
+        self._was_following = is_following
 
-    def _send(self, to_say: list[tuple[str, Claim]]) -> None:
+    def _send(self) -> None:
         # Repeating a claim in place of a decoy costs nothing, and mends one that was lost.
-        if self._current is not None and self.context.now <= self._current[1].arrives_at:
-            to_say = [*to_say, self._current]
+        to_say = [self._chosen] if self._chosen else []
+        if self.announced and self.announced != self._chosen:
+            to_say.append(self.announced._replace(claim=self.announced.claim.withdrawn()))
+        self.announced = self._chosen
         for zone, feed in self._lists.feeds.items():
             sealed = [
                 claims.seal_claim(self.federation, station, claim)
@@ -63,4 +60,5 @@ class Claimer(Duty):
                 if self.federation.zone_of[station] == zone
             ]
             sealed += [claims.decoy_claim() for _ in range(CLAIMS_PER_MESSAGE - len(sealed))]
-            self.context.send(Claims(zone, feed.server, tuple(sealed)))
+            wrapped = claims.wrap(self.federation, self.context.identity.id, feed.server, sealed)
+            self.context.send(Claims(zone, feed.server, wrapped))

@@ -12,7 +12,7 @@ from agent.inputs.events import (
 )
 from agent.vehicle.alignment import CarVisit
 from agent.vehicle.claims import Claimer
-from agent.vehicle.history import CarHistory, labels_of
+from agent.vehicle.history import CarHistory, row_of
 from agent.vehicle.learner import Learner
 from agent.vehicle.lists import Lists
 from agent.vehicle.ranking import Entry, RankedList, Ranker
@@ -36,7 +36,7 @@ class VehicleCore(Core):
         self.gate = Gate(context, demands)
         self.models = ModelFollower(context)
         self.learner = Learner(context, self.gate)
-        self._history = CarHistory(car, context.state)
+        self._history = CarHistory(car, context.federation.schema, context.state)
         self._lists = Lists(context)
         self._claimer = Claimer(context, self._lists)
         # With its time. Never stored, so the state file holds no position.
@@ -71,15 +71,23 @@ class VehicleCore(Core):
             self._lists.follow(self._zones_around(reading))
 
     def _recommend(self) -> RankedList:
-        now, schema = self.context.now, self.context.federation.schema
+        now = self.context.now
         if self._reading is None or abs(now - self._reading[1]) > READING_LIFETIME_S:
             raise InputError("no recent position and charge level: send a reading first")
-        reading, models, claimed = self._reading[0], self.models, self._claimer.claimed
+        reading, _ = self._reading
         self._lists.want(self._lists.feeds or self._zones_around(reading))
         ranker = Ranker(
-            self.car, reading, self._history, schema, models.theta, models.round, now, claimed
+            car=self.car,
+            reading=reading,
+            history=self._history,
+            schema=self.context.federation.schema,
+            theta=self.models.theta,
+            model_round=self.models.round,
+            now=now,
+            signed_offers=list(self._lists.offers()),
+            claimed=self._claimer.announced,
         )
-        return ranker.rank(self._lists.offers(), live=self._lists.is_live)
+        return ranker.rank(live=self._lists.is_live)
 
     def _entry_for(self, station: str) -> Entry:
         if self.context.online_since is None:
@@ -89,21 +97,20 @@ class VehicleCore(Core):
             raise InputError(f"{station} is not in this car's ranked list")
         return entry
 
+    def _station_at(self, visit: VisitMade) -> str | None:
+        of_its_kind = (each for each in self.context.federation.stations if each.kind == visit.kind)
+        nearest = min(of_its_kind, key=lambda each: distance_km(visit, each), default=None)
+        return nearest.id if nearest and distance_km(visit, nearest) <= SITE_RADIUS_KM else None
+
     def _record(self, visit: VisitMade) -> bool:
-        federation = self.context.federation
+        federation, station = self.context.federation, self._station_at(visit)
         require_not_future(visit.ended_at, self.context.now)
-        values = self._history.add(visit)
-        if values is None:
+        if not self._history.add(visit, station) or station is None:
             return False
-        self._claimer.forget()
-        of_its_kind = (station for station in federation.stations if station.kind == visit.kind)
-        station = min(of_its_kind, key=lambda each: distance_km(visit, each), default=None)
-        if station is None or distance_km(visit, station) > SITE_RADIUS_KM:
-            return False
-        row = federation.schema.row("vehicle", values, labels_of(visit))
-        identifier = visit_identifier(station.id, visit.started_at, visit.amount)
+        row = row_of(federation.schema, self.car, visit)
+        identifier = visit_identifier(station, visit.started_at, visit.amount)
         period = federation.schedule.period(visit.ended_at)
-        self.learner.add(CarVisit(period, identifier, (station.id,), tuple(row.tolist())))
+        self.learner.add(CarVisit(period, identifier, (station,), tuple(row.tolist())))
         return True
 
     def status(self) -> dict[str, object]:

@@ -1,28 +1,42 @@
-"""The car's own past visits, and the model's features and labels on its side."""
+"""The car's side of the model: its features and labels, and its own habit.
+
+How slowly this car usually charges says much about its next charge, but it is no feature of the
+shared model. As one, it would carry each visit into many later rows, and a round's noise covers
+one row. So it stays on board, as a correction to what the shared model predicts.
+"""
 
 import math
-from statistics import geometric_mean
+from collections.abc import Mapping
+
+import numpy as np
 
 from agent.config import Car
 from agent.inputs.events import Conditions, VisitMade
-from common.model.schema import Values
+from common.model.schema import Floats, Schema, Values
 from common.site import Kind, Record
 from common.state import State
 
+# Assumed: the share of metered energy that reaches the battery.
+CHARGING_EFFICIENCY = 0.92
+# Below this a charge is alternating current, and slow for other reasons.
+RAPID_KW = 43.0
 # More than a car makes while its receipts stay up, so a repeated report is always recognised.
 REMEMBERED_VISITS = 256
 HABIT_VISITS = 30
-ENOUGH_VISITS = 2
-# Below this a charge is alternating current, and slow for other reasons.
-RAPID_KW = 43.0
+# The shared model counts for as much as this many of the car's own visits.
+HABIT_PRIOR_VISITS = 3
+
+# A station's score for log pace, by its id and a connector's kW.
+StationPaces = Mapping[tuple[str | None, float | None], float]
 
 
 class PastVisit(Record, frozen=True, array_like=True):
     started_at: float
     ended_at: float
-    is_rapid: bool
-    # Time taken, over the time at the power that both sides are rated for. None if not known.
-    slowness: float | None
+    station: str | None
+    connector_kw: float | None
+    # The car's row, with the pace that it measured itself as the label.
+    row: tuple[float, ...]
 
 
 def log_inlet_limit(connector_kw: float | None, inlet_kw: float | None) -> float:
@@ -30,48 +44,57 @@ def log_inlet_limit(connector_kw: float | None, inlet_kw: float | None) -> float
     return math.log(max(1.0, connector_kw / inlet_kw)) if connector_kw and inlet_kw else 0.0
 
 
-def labels_of(visit: VisitMade) -> dict[str, float]:
+def values_of(car: Car, kind: Kind, amount: float, conditions: Conditions) -> Values:
+    if kind == "fuel":
+        return {"fuel_litres": amount, "speed_kmh": conditions.speed_kmh}
     return {
-        "wait_min": (visit.started_at - visit.arrived_at) / 60,
-        # Labels are subtracted, so this adds the known slowdown to the car's u.
-        "log_pace": -log_inlet_limit(visit.connector_kw, visit.inlet_kw),
+        "energy_kwh": amount,
+        "charge_level": conditions.charge_level,
+        "battery_kwh": car.battery_kwh,
+        "temperature_c": conditions.temperature_c,
+        "speed_kmh": conditions.speed_kmh,
     }
 
 
+def row_of(schema: Schema, car: Car, visit: VisitMade, log_pace: float = 0.0) -> Floats:
+    """In a round the station labels the pace, so the car leaves it at zero."""
+    labels = {
+        "wait_min": (visit.started_at - visit.arrived_at) / 60,
+        "log_pace": log_pace - log_inlet_limit(visit.connector_kw, visit.inlet_kw),
+    }
+    return schema.row("vehicle", values_of(car, visit.kind, visit.amount, visit), labels)
+
+
 class CarHistory:
-    def __init__(self, car: Car, state: State) -> None:
+    def __init__(self, car: Car, schema: Schema, state: State) -> None:
         self._car = car
+        self._schema = schema
         self._past = state.table("past", PastVisit)
 
-    def values(
-        self, kind: Kind, amount: float, conditions: Conditions, connector_kw: float | None
-    ) -> Values:
-        if kind == "fuel":
-            return {"fuel_litres": amount, "speed_kmh": conditions.speed_kmh}
-        is_rapid = (connector_kw or 0) >= RAPID_KW
-        alike = [v.slowness for v in self._past.values() if v.slowness and v.is_rapid == is_rapid]
-        is_known = len(alike) >= ENOUGH_VISITS
-        return {
-            "energy_kwh": amount,
-            "usual_slowness": geometric_mean(alike[-HABIT_VISITS:]) if is_known else None,
-            "charge_level": conditions.charge_level,
-            "battery_kwh": self._car.battery_kwh,
-            "temperature_c": conditions.temperature_c,
-            "speed_kmh": conditions.speed_kmh,
-        }
-
-    def add(self, visit: VisitMade) -> Values | None:
-        """The visit's features, or None if it overlaps one already reported."""
+    def add(self, visit: VisitMade, station: str | None) -> bool:
+        """False, and nothing is added, if the visit overlaps one already reported."""
         started_at, ended_at = visit.started_at, visit.ended_at
         if any(p.started_at < ended_at and started_at < p.ended_at for p in self._past.values()):
-            return None
-        values = self.values(visit.kind, visit.amount, visit, visit.connector_kw)
-        slowness = None
-        if visit.kind == "charger" and visit.connector_kw:
-            rated_kw = min(visit.connector_kw, visit.inlet_kw or math.inf)
-            slowness = (ended_at - started_at) / 3600 * rated_kw / visit.amount
-        is_rapid = (visit.connector_kw or 0) >= RAPID_KW
-        self._past[repr(started_at)] = PastVisit(started_at, ended_at, is_rapid, slowness)
-        if len(self._past) > REMEMBERED_VISITS:
-            del self._past[next(iter(self._past))]
-        return values
+            return False
+        log_pace = math.log((ended_at - started_at) / 60 / visit.amount * CHARGING_EFFICIENCY)
+        row = tuple(row_of(self._schema, self._car, visit, log_pace).tolist())
+        self._past[repr(started_at)] = PastVisit(
+            started_at, ended_at, station, visit.connector_kw, row
+        )
+        self._past.keep_newest(REMEMBERED_VISITS)
+        return True
+
+    def habit(self, theta: Floats, paces: StationPaces, connector_kw: float) -> float:
+        """How much longer, in logs, this car's like charges took than the model makes them."""
+        alike = [
+            past
+            for past in self._past.values()
+            if past.connector_kw
+            and (past.connector_kw >= RAPID_KW) == (connector_kw >= RAPID_KW)
+            and (past.station, past.connector_kw) in paces
+        ][-HABIT_VISITS:]
+        if not alike:
+            return 0.0
+        own = self._schema.residuals("vehicle", np.array([past.row for past in alike]), theta)[:, 0]
+        overestimates = own + [paces[past.station, past.connector_kw] for past in alike]
+        return -float(np.median(overestimates)) * len(alike) / (len(alike) + HABIT_PRIOR_VISITS)

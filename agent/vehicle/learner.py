@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from agent.audit.gate import BlockedError, Gate
 from agent.vehicle.alignment import Alignment, CarVisit, Match
 from agent.vehicle.draft import draft_upload
+from agent.vehicle.history import REMEMBERED_VISITS
 from common import wire
 from common.agreement import Votes, backed_by
 from common.core import Context, Duty, Handlers
@@ -47,19 +48,25 @@ class Learner(Duty):
         self.rounds = context.state.table("rounds", Participation)
         self._gate = gate
         self._visits = context.state.table("visits", CarVisit)
-        self._votes = Votes[Endorsement](self.federation)
+        self._votes = Votes[Endorsement](context)
         self._alignment: Alignment | None = None
 
     def add(self, visit: CarVisit) -> None:
         self._visits.setdefault(visit.identifier.hex(), visit)
 
+    def _is_void(self, upload: Participation) -> bool:
+        """Never to be opened. If one cloudlet can decrypt alone, no upload is ever that."""
+        return upload.in_cohort is False and self.federation.committee.faults > 0
+
     def spent(self) -> PrivacySpent:
         delta, noise = self._gate.demands.delta, self.federation.terms.noise_multiplier
-        used = [each for each in self.rounds.values() if each.in_cohort is not False]
+        used = [each for each in self.rounds.values() if not self._is_void(each)]
         spent = [(each.visits, each.noise_multiplier) for each in used]
         return PrivacySpent(
             uploads=len(self.rounds),
-            visits_waiting=sum(visit.spent_in is None for visit in self._visits.values()),
+            visits_waiting=len(
+                self._unspent(self.federation.schedule.period(self.context.now) - 1)
+            ),
             visits_used=sum(each.visits for each in used),
             epsilon_per_visit=privacy.epsilon_for(noise_multiplier=noise, delta=delta),
             epsilon_all_visits=privacy.cumulative_epsilon(spent, delta=delta),
@@ -98,7 +105,7 @@ class Learner(Duty):
             return
         in_cohort = ours.digest in backing[0].message.uploads
         self.rounds[str(number)] = replace(ours, in_cohort=in_cohort)
-        if not in_cohort:
+        if self._is_void(self.rounds[str(number)]):
             self._mark([k for k, visit in self._visits.items() if visit.spent_in == number], None)
 
     def _mark(self, keys: Iterable[str], spent_in: int | None) -> None:
@@ -106,30 +113,39 @@ class Learner(Duty):
             self._visits[key] = replace(self._visits[key], spent_in=spent_in)
 
     def tick(self) -> None:
-        schedule, now = self.federation.schedule, self.context.now
-        number = schedule.open_round(now)
-        oldest = schedule.period(now) - RECEIPT_ROUNDS
-        self._visits.discard_where(lambda visit: visit.period < max(0, oldest))
+        # By count and not by age, so that a wild clock deletes nothing.
+        self._visits.keep_newest(max(REMEMBERED_VISITS, self.federation.terms.max_visits))
+        number = self.federation.schedule.open_round(self.context.now)
         if str(number) in self.rounds:
+            # Sent a tick after it was made, as the time taken would show how many visits matched.
+            if self._alignment is not None:
+                self._alignment = None
+                self.context.resend_kept()
             return
         # Any upload still kept is for a round that has closed.
         self.context.forget(Upload, self.context.identity.id)
+        if self._alignment and (self._alignment.round != number or not self._gate.is_open):
+            self._alignment = None
         # The first tick online is left for last round's endorsements to release visits.
         if number is None or not self._gate.is_open or not self.context.online_for(1):
-            self._alignment = None
             return
-        if self._alignment is None or self._alignment.round != number:
+        if self._alignment is None:
             self._alignment = Alignment(self.context, number, self._eligible(number))
-        self._alignment.send_due_queries()
+        self._alignment.tick()
         if self._alignment.is_finished:
             self._conclude(self._alignment)
 
-    def _eligible(self, number: int) -> dict[str, CarVisit]:
-        """The newest unspent visits, up to the cap."""
-        unspent = [
-            (k, v) for k, v in self._visits.items() if v.spent_in is None and v.period <= number
+    def _unspent(self, number: int) -> list[tuple[str, CarVisit]]:
+        """Those whose receipts are still up in this round, or are yet to come."""
+        oldest = max(0, number + 1 - RECEIPT_ROUNDS)
+        return [
+            (k, v) for k, v in self._visits.items() if v.spent_in is None and v.period >= oldest
         ]
-        return dict(unspent[-self.federation.terms.max_visits :])
+
+    def _eligible(self, number: int) -> dict[str, CarVisit]:
+        """The newest, up to the cap."""
+        posted = [(key, visit) for key, visit in self._unspent(number) if visit.period <= number]
+        return dict(posted[-self.federation.terms.max_visits :])
 
     def _conclude(self, alignment: Alignment) -> None:
         self._upload(alignment, alignment.matches(), {})
@@ -140,7 +156,7 @@ class Learner(Duty):
         matches: Sequence[Match],
         between_stations: Mapping[Segment, Sequence[mpz]],
     ) -> None:
-        self._alignment, number = None, alignment.round
+        number = alignment.round
         try:
             draft = draft_upload(self.federation, number, matches, between_stations)
             upload = self._gate.release_upload(draft)
@@ -153,5 +169,5 @@ class Learner(Duty):
             wire.digest(self.context.identity.id, upload),
         )
         self.rounds[str(number)] = Participation(number, len(matches), noise, digest)
-        self.context.keep(upload)
-        self.context.log.info("uploaded to round %d", number)
+        self.context.keep(upload, send_now=False)
+        self.context.log.info("made its upload for round %d", number)

@@ -32,6 +32,8 @@ class Lists(Duty):
         super().__init__(context)
         self.feeds: dict[str, Feed] = {}
         self._wanted_at = 0.0
+        # Stations that a list lacked, and that another cloudlet has since been tried for.
+        self._sought: set[str] = set()
         self._stored = context.state.table("offers", bytes)
         self._offers: dict[str, Signed[Offer]] = {}
 
@@ -112,9 +114,20 @@ class Lists(Duty):
 
     def tick(self) -> None:
         if abs(self.context.now - self._wanted_at) > STOP_WANTED_FOR_S:
-            self.feeds = {}
+            self.feeds, self._sought = {}, set()
         for zone, feed in self.feeds.items():
-            if self.context.ticks_since(feed.heard_at) >= SILENT_TICKS:
+            is_silent = self.context.ticks_since(feed.heard_at) >= SILENT_TICKS
+            if is_silent or (self._is_live(feed) and self._newly_lacks_a_station(zone)):
                 servers = self.federation.servers[zone]
                 successor = servers[(servers.index(feed.server) + 1) % len(servers)]
-                self.feeds[zone] = Feed(successor, self.context.now)
+                if is_silent or successor != feed.server:
+                    self.feeds[zone] = Feed(successor, self.context.now)
+
+    def _newly_lacks_a_station(self, zone: str) -> bool:
+        """The station may be down, or the cloudlet may be hiding it: only another can tell."""
+        stations = set(self.federation.zone[zone].stations)
+        cached = filter(None, map(self._cached, stations))
+        lacking = stations - {s.sender for s in cached if offers.is_live(s, self.context.now)}
+        is_new = not lacking <= self._sought
+        self._sought = (self._sought - stations) | lacking
+        return is_new

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
@@ -11,8 +11,15 @@ from msgspec.structs import replace
 
 from agent.config import Car
 from agent.inputs.events import Reading
-from agent.vehicle.history import CarHistory, log_inlet_limit
+from agent.vehicle.history import (
+    CHARGING_EFFICIENCY,
+    CarHistory,
+    StationPaces,
+    log_inlet_limit,
+    values_of,
+)
 from common import offers
+from common.claims import StationClaim
 from common.geo import distance_km
 from common.messages import REFERENCE_MODEL, Offer, Score
 from common.model.schema import Floats, Schema
@@ -22,8 +29,6 @@ from common.wire import Signed
 # Assumed, in place of a road map.
 ROAD_OVER_STRAIGHT_LINE = 1.3
 DRIVING_SPEED_KMH = 25.0
-# The share of metered energy that reaches the battery.
-CHARGING_EFFICIENCY = 0.92
 # A stop for less range than this is not worth making.
 LEAST_GAIN_KM = 1.0
 
@@ -62,12 +67,6 @@ class RankedList(Record, frozen=True):
     live: bool
 
 
-class Claimed(NamedTuple):
-    station: str
-    bank: int
-    arrives_at: float
-
-
 def predict_service_min(
     amount: float, log_pace: float, connector_kw: float | None, inlet_kw: float | None
 ) -> float:
@@ -94,7 +93,8 @@ class Ranker:
     theta: Floats
     model_round: int
     now: float
-    claimed: Claimed | None = None
+    signed_offers: Sequence[Signed[Offer]]
+    claimed: StationClaim | None = None
 
     def __post_init__(self) -> None:
         car, reading = self.car, self.reading
@@ -111,9 +111,16 @@ class Ranker:
             litres = (1 - reading.fuel_level) * car.tank.litres
             self._needs["fuel"] = Need(litres, litres, litres / car.tank.litres_per_km)
         self._own_score = cache(self._score)
+        self._station_paces: StationPaces = {
+            (signed.sender, product.power_kw): score.log_pace
+            for signed in self.signed_offers
+            if signed.message.model_round == self.model_round != REFERENCE_MODEL
+            for bank, offered in zip(signed.message.site.banks, signed.message.banks, strict=True)
+            for product, score in zip(bank.products, offered.scores, strict=True)
+        }
 
-    def rank(self, signed_offers: Iterable[Signed[Offer]], *, live: bool) -> RankedList:
-        results = [self._best_at(signed) for signed in signed_offers]
+    def rank(self, *, live: bool) -> RankedList:
+        results = [self._best_at(signed) for signed in self.signed_offers]
         excluded = Counter(result for result in results if isinstance(result, str))
         entries = [result for result in results if isinstance(result, Entry)]
         # The reserve is for just this case: nothing else can be reached.
@@ -143,14 +150,17 @@ class Ranker:
         return min(entries, key=lambda entry: entry.total_cost, default=None) or "closed"
 
     def _score(self, kind: Kind, connector_kw: float | None, learned: bool) -> Score:
-        values = self.history.values(kind, self._needs[kind].stored, self.reading, connector_kw)
+        values = values_of(self.car, kind, self._needs[kind].stored, self.reading)
         theta = self.theta if learned else self.schema.reference
-        return Score(*self.schema.score("vehicle", values, theta).tolist())
+        log_pace, wait_min = self.schema.score("vehicle", values, theta).tolist()
+        if learned and connector_kw is not None:
+            log_pace += self.history.habit(theta, self._station_paces, connector_kw)
+        return Score(log_pace, wait_min)
 
     def _queue_min(self, signed: Signed[Offer], bank: int, arrives_at: float) -> float:
-        if self.claimed is not None and self.claimed[:2] == (signed.sender, bank):
-            earlier = min(arrives_at, self.claimed.arrives_at)
-            return offers.queue_wait_min(signed.message, bank, earlier, claimed=True)
+        ours = self.claimed
+        if ours is not None and (ours.station, ours.claim.bank) == (signed.sender, bank):
+            return offers.wait_for_claim_min(signed.message, ours.claim)
         return offers.queue_wait_min(signed.message, bank, arrives_at)
 
     def _entries(self, signed: Signed[Offer], road_km: float) -> Iterator[Entry]:

@@ -8,7 +8,7 @@ hold the same ones. If they still disagree, the round expires and nothing is ope
 
 from collections.abc import Iterable
 
-from common.agreement import Votes, backed_by, require_current_key
+from common.agreement import Votes, backed_by, require_credible
 from common.core import Context, Duty, Handlers
 from common.errors import BadMessageError
 from common.messages import Endorsement, Upload
@@ -34,8 +34,8 @@ class Cohorts(Duty):
         super().__init__(context)
         self.final = context.state.table("cohorts", CohortRecord)
         self._uploads = context.state.table("uploads", HeldUpload)
-        self._endorsed = context.state.table("endorsed", Endorsement)
-        self._votes = Votes[Endorsement](self.federation)
+        self._endorsed = context.state.table("endorsed", int)
+        self._votes = Votes[Endorsement](context)
 
     @property
     def round(self) -> int:
@@ -50,7 +50,7 @@ class Cohorts(Duty):
 
     def _on_upload(self, signed: Signed[Upload]) -> None:
         upload, schedule, layout = signed.message, self.federation.schedule, self.federation.layout
-        require_current_key(self.federation, upload)
+        require_credible(self.context, upload)
         # Judged by the signed time, which is the same for every member, not by when it came.
         if schedule.open_round(signed.sent_at) != upload.round or upload.round < self.round:
             raise BadMessageError("stale", f"round {upload.round} is not open")
@@ -58,8 +58,11 @@ class Cohorts(Duty):
             layout.key.decode(upload.ciphertexts, layout.ciphertext_count)
         except ValueError as error:
             raise BadMessageError("malformed", str(error)) from None
-        key, held = f"{upload.round}/{signed.sender}", HeldUpload(signed.digest, upload)
+        # One round is being decided while the next takes uploads, so each car has two places.
+        key, held = f"{upload.round % 2}/{signed.sender}", HeldUpload(signed.digest, upload)
         known = self._uploads.get(key)
+        if known is not None and known.upload.round != upload.round:
+            known = None
         # Of two from one car, members keep the same one, in whichever order they came.
         if known is None or held.digest < known.digest:
             self._uploads[key] = held
@@ -100,13 +103,15 @@ class Cohorts(Duty):
         )
 
     def tick(self) -> None:
-        current, last = self.round, self._endorsed.get("last")
-        if current < 0 or (last is not None and last.round >= current):
-            return
-        if self.context.online_for(SETTLE_TICKS):
-            self._uploads.discard_where(lambda held: held.upload.round < current)
-            self._endorsed["last"] = self._choose(current)
-            self.context.keep(self._endorsed["last"])
+        current = self.round
+        if (
+            current >= 0
+            and str(current) not in self._endorsed
+            and self.context.online_for(SETTLE_TICKS)
+        ):
+            cohort = self._choose(current)
+            self._endorsed[str(current)] = len(cohort.uploads)
+            self.context.keep(cohort)
 
     def _choose(self, round_number: int) -> Endorsement:
         committee = self.federation.committee

@@ -55,7 +55,7 @@ class Opening(Duty):
         super().__init__(context)
         self._cohorts = cohorts
         self._models = models
-        self._shares = Votes[Shares](self.federation)
+        self._shares = Votes[Shares](context)
         self._finished = context.state.table("opened", int)
         self._vouched = context.state.table("vouched", Model)
         self._product: tuple[int, list[mpz]] | None = None

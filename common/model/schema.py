@@ -132,12 +132,16 @@ class Schema(Record, frozen=True, dict=True):
         residuals = self.reference[:, self.weights[party]] @ scaled - known / self._scales
         return np.concatenate([scaled.clip(-limits, limits), residuals])
 
+    def residuals(self, party: Party, rows: Floats, theta: Floats) -> Floats:
+        """u - label under `theta`, in natural units, for a row or for each of several."""
+        count = len(self.weights[party])
+        learned = (theta - self.reference)[:, self.weights[party]]
+        residuals: Floats = (rows[..., count:] + rows[..., :count] @ learned.T) * self._scales
+        return residuals
+
     def score(self, party: Party, values: Values, theta: Floats) -> Floats:
         """This party's u for each output, in natural units."""
-        features, u_reference = np.split(self.row(party, values, {}), [len(self.weights[party])])
-        learned = (theta - self.reference)[:, self.weights[party]]
-        scores: Floats = (u_reference + learned @ features) * self._scales
-        return scores
+        return self.residuals(party, self.row(party, values, {}), theta)
 
     def fixed_point(self, party: Party, row: Floats) -> NDArray[np.int64]:
         """Clip a row to its party's norm. Rounding is towards zero, so the norm cannot grow."""

@@ -113,6 +113,7 @@ async def _run_round(
         )
         await stage.connect()
         await stage.run_until("the upload", lambda: bool(vehicle.learner.rounds))
+        await stage.tick()
         stage.now = federation.schedule.settles_at(0)
         await stage.run_until("the model", lambda: cloudlets[0].models.model is not None)
     model = cloudlets[0].models.model

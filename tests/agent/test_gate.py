@@ -41,7 +41,7 @@ def test_bad_noise_sends_nothing_until_an_operator_clears_it(car, monkeypatch, s
     assert car.packets == []
     assert "noise" in car.core.status()["audit"]["failure"]
     car.handle(ClearAudit())
-    car.tick()
+    car.tick(2)
     assert len(car.take(Upload)) == 1
 
 
@@ -59,15 +59,15 @@ def with_rows(federation, draft, rows):
     [
         (lambda f, d: replace(d, slots=d.slots // 2), "audited noise"),
         (lambda f, d: replace(d, slots=np.append(d.slots[:-1], 0)), "audited noise"),
-        (lambda f, d: with_rows(f, d, np.full((1, 9), 2**16 // 3 + 9)), "clip norm"),
-        (lambda f, d: with_rows(f, d, np.zeros((31, 9), dtype=np.int64)), "more visits"),
+        (lambda f, d: with_rows(f, d, np.full((1, 8), 23_171)), "clip norm"),
+        (lambda f, d: with_rows(f, d, np.zeros((31, 8), dtype=np.int64)), "more visits"),
     ],
     ids=["noise scaled down", "one bare slot", "loose clipping", "too many visits"],
 )
 def test_the_gate_measures_the_draft_itself(founding, car, spoil, fault):
     federation = founding.federation
     draft = drafting.draft_upload(federation, 0, [], {})
-    car.core.gate.release_upload(with_rows(federation, draft, np.full((1, 9), 2**16 // 3)))
+    car.core.gate.release_upload(with_rows(federation, draft, np.full((1, 8), 23_170)))
     with pytest.raises(BlockedError, match=fault):
         car.core.gate.release_upload(spoil(federation, draft))
 

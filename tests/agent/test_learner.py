@@ -1,10 +1,11 @@
 import pytest
+from msgspec.structs import replace
 
 from agent.inputs.events import VisitMade
 from common import wire
-from common.crypto import oprf
+from common.evaluations import sign_evaluation
 from common.messages import Endorsement, Model, Query, QueryReply, Receipts, Upload
-from tests.support.federation import NOON, Bench
+from tests.support.federation import NOON, Bench, small_founding
 
 
 def a_visit(founding, number=0, north=0.0):
@@ -22,17 +23,35 @@ def car(founding):
     return car
 
 
-def take_part(car, round_number):
-    """Play a zone that answers every query and has no receipts. Returns the queries and uploads."""
+def reply_to(car, query, stations):
+    federation, identities = car.founding.federation, car.founding.identities
+    answers = tuple(
+        sign_evaluation(federation, identities[station], query.points, query.points)
+        if station in stations
+        else b""
+        for station in federation.zone["zone-1"].stations
+    )
+    return QueryReply(query.reply_to, answers)
+
+
+def answer(car, query, stations):
+    car.receive(query.cloudlet, reply_to(car, query, stations))
+    for station in stations:
+        car.receive(station, Receipts(0, 1, "zone-1", 0, 1, ()))
+
+
+def open_round(car, round_number):
     car.now = car.founding.federation.schedule.opens_at(round_number)
     car.tick(2)
-    queries = car.take(Query)
+    return car.take(Query)
+
+
+def take_part(car, round_number):
+    """Play a zone that answers every query and has no receipts. Returns the queries and uploads."""
+    queries = open_round(car, round_number)
     for query in queries:
-        car.receive(
-            query.cloudlet, QueryReply(query.reply_to, (oprf.padding_point() * 30, *[b""] * 5))
-        )
-        car.receive("station-1", Receipts(0, 1, "zone-1", 0, 1, ()))
-    car.tick()
+        answer(car, query, car.founding.sites)
+    car.tick(2)
     return queries, car.take(Upload)
 
 
@@ -100,12 +119,42 @@ def test_visits_beyond_the_cap_wait_and_the_query_has_one_size(founding, car):
 
 def test_silent_relays_are_each_tried_and_then_the_car_uploads_zeros(founding, car):
     car.now = founding.federation.schedule.opens_at(0)
-    car.tick(62)
+    car.tick(63)
     assert (
         sorted(query.cloudlet for query in car.take(Query))
         == ["cloudlet-1"] * 2 + ["cloudlet-2"] * 2
     )
     assert len(car.take(Upload)) == car.core.learner.spent().visits_waiting == 1
+
+
+def test_with_one_cloudlet_a_visit_left_out_is_still_spent_since_it_could_be_decrypted():
+    founding = small_founding(cloudlets=1)
+    car = Bench(founding, "vehicle-01")
+    car.handle(a_visit(founding))
+    take_part(car, 0)
+    endorse(car, [1], ())
+    assert car.core.learner.rounds["0"].in_cohort is False
+    assert take_part(car, 1)[0] == []
+
+
+def test_an_altered_or_partial_reply_brings_another_query_even_across_an_outage(founding, car):
+    (first,) = open_round(car, 0)
+    honest = reply_to(car, first, founding.sites)
+    car.receive(first.cloudlet, replace(honest, answers=(*honest.answers[:5], honest.answers[0])))
+    assert car.core.dropped == {"forged": 1}
+    # The station that the car visited has answered, but asking no further would show that.
+    answer(car, first, ["station-1"])
+    car.core.disconnected()
+    car.tick(100)
+    car.core.connected(car.now)
+    car.tick(12)
+    (second,) = car.take(Query)
+    assert (second.cloudlet != first.cloudlet, second.points) == (True, first.points)
+    answer(car, second, list(founding.sites)[1:])
+    car.tick()
+    assert car.take(Upload) == [], "it waits a tick, to hide how long the work took"
+    car.tick()
+    assert len(car.take(Upload)) == 1
 
 
 def test_a_model_is_used_only_when_two_members_vouch_for_it(founding, car):

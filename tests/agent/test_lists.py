@@ -54,7 +54,7 @@ async def test_a_car_fails_over_drops_a_dead_station_and_uses_its_cache_offline(
         stage, car = fleet.stage, fleet.vehicles[0]
         await fleet.ranked_list(0, READING)
         await stage.stop(first := server_of(car), "station-1")
-        for _ in range(13):
+        for _ in range(18):
             await stage.tick()
         ranked = stage.shells["vehicle-01"].handle(Recommend())
         assert (ranked.live, len(ranked.ranked)) == (True, 5)
@@ -80,8 +80,8 @@ async def test_a_claim_sends_the_next_car_elsewhere(founding, broker, tmp_path):
 
         fleet.stage.shells["vehicle-01"].handle(ClaimStation(station=best.station_id))
         await fleet.stage.settle()
-        # The next car sets off three minutes behind.
-        for _ in range(18):
+        # The next car sets off a few minutes behind.
+        for _ in range(30):
             await fleet.stage.tick()
         waits = [
             next(
@@ -128,16 +128,39 @@ def test_a_gap_in_the_changes_brings_a_request_for_the_whole_list(asking):
     assert len(asking.take(ListRequest)) == 1
 
 
+def keep_asking(car, ticks):
+    for _ in range(ticks // 60):
+        car.handle(READING)
+        car.handle(Recommend())
+        car.tick(60)
+
+
 def test_decoys_go_out_while_a_stop_is_wanted_and_only_then(asking):
-    for _ in range(6):
-        asking.handle(READING)
-        asking.handle(Recommend())
-        asking.tick(60)
-    assert len(asking.take(Claims)) > 3
+    keep_asking(asking, 480)
+    assert len(asking.take(Claims)) > 5
     asking.tick(31)
     asking.take(Claims)
     asking.tick(200)
     assert asking.take(Claims) == []
+
+
+def test_a_claim_leaves_on_a_tick_as_decoys_do(founding, asking):
+    asking.receive(server_of(asking.core), ZoneList("zone-1", 1, (an_offer(founding, asking.now),)))
+    asking.tick()
+    assert len(asking.take(Claims)) == 1
+    asking.handle(ClaimStation(station="station-1"))
+    assert asking.take(Claims) == []
+    asking.tick()
+    assert len(asking.take(Claims)) == 1
+
+
+def test_a_list_that_lacks_a_station_sends_the_car_to_another_cloudlet_once(founding, asking):
+    followed = []
+    for _ in range(4):
+        followed.append(server := server_of(asking.core))
+        asking.receive(server, ZoneList("zone-1", 1, (an_offer(founding, asking.now),)))
+        asking.tick()
+    assert followed[0] != followed[1] == followed[2] == followed[3]
 
 
 def test_ranking_needs_a_recent_and_whole_reading(asking):

@@ -1,3 +1,4 @@
+import math
 from datetime import time
 
 import pytest
@@ -6,9 +7,10 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from agent.config import Car, Tank
-from agent.inputs.events import Reading
+from agent.inputs.events import Reading, VisitMade
 from agent.vehicle.history import CarHistory
-from agent.vehicle.ranking import Claimed, Ranker
+from agent.vehicle.ranking import Ranker
+from common.claims import Claim, StationClaim
 from common.messages import BankOffer, Offer, Score
 from common.model.schema import station_schema
 from common.site import DAYS, Bank, Opening, Product, Site
@@ -32,11 +34,15 @@ def offer(name, km=1.0, products=(CCS,), waits=b"", slower=0.0, model_round=-1, 
     return Signed(message, name, NOON - 30, "", b"")
 
 
-def rank(*offers, car=ELECTRIC, model_round=-1, claimed=None, **state):
+def rank(*offers, car=ELECTRIC, model_round=-1, claimed=None, past=(), **state):
     reading = Reading(latitude=0, longitude=0, **{"charge_level": 0.34, "fuel_level": 0.5} | state)
-    history = CarHistory(car, State())
-    ranker = Ranker(car, reading, history, SCHEMA, SCHEMA.reference, model_round, NOON, claimed)
-    return ranker.rank(offers, live=True)
+    history = CarHistory(car, SCHEMA, State())
+    for visit in past:
+        history.add(visit, "a")
+    ranker = Ranker(
+        car, reading, history, SCHEMA, SCHEMA.reference, model_round, NOON, offers, claimed
+    )
+    return ranker.rank(live=True)
 
 
 def names(ranked):
@@ -127,10 +133,36 @@ def test_no_model_makes_a_charge_faster_than_its_nameplate():
     assert rank(offer("a", slower=-2)).ranked[0].service_min == pytest.approx(30)
 
 
-def test_a_car_does_not_queue_behind_its_own_claim():
-    claimed_for_6_min = offer("a", 2, waits=bytes([0, 0, 0, 30, 28, 26]))
-    assert rank(claimed_for_6_min).ranked[0].wait_min > 29
-    assert rank(claimed_for_6_min, claimed=Claimed("a", 0, NOON + 360)).ranked[0].wait_min == 0
+@pytest.mark.parametrize(
+    ("due_in_s", "waits"), [(360, [0, 0, 0, 30, 28, 26]), (-60, [30, 28, 26, 24, 22])]
+)
+def test_a_car_does_not_queue_behind_its_own_claim_even_when_late(due_in_s, waits):
+    claimed, ours = (
+        offer("a", 2, waits=bytes(waits)),
+        StationClaim("a", Claim(b"", 0, NOON + due_in_s, 30)),
+    )
+    assert rank(claimed).ranked[0].wait_min > 20
+    assert rank(claimed, claimed=ours).ranked[0].wait_min == 0
+
+
+def test_a_cars_habit_corrects_a_learned_model_by_what_the_station_does_not_explain():
+    place = {"latitude": 0, "longitude": 0, "kind": "charger", "amount": 23, "connector_kw": 50}
+    # Nine charges, each twice as long as the nameplate's half hour.
+    past = [
+        VisitMade(**place, arrived_at=at, started_at=at, ended_at=at + 3600)
+        for at in range(0, 90_000, 10_000)
+    ]
+
+    def at_b(a_is_slower, model_round):
+        offers = (
+            offer("a", slower=a_is_slower, model_round=model_round),
+            offer("b", model_round=model_round),
+        )
+        ranked = rank(*offers, model_round=model_round, past=past).ranked
+        return next(entry.service_min for entry in ranked if entry.station == "b")
+
+    assert at_b(0, model_round=0) == pytest.approx(30 * 2 ** (9 / 12))
+    assert at_b(math.log(2), model_round=0) == at_b(0, model_round=-1) == pytest.approx(30)
 
 
 @given(

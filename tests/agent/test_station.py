@@ -56,6 +56,8 @@ def test_a_claim_is_counted_once_and_ends_on_withdrawal_or_arrival(station):
         send_claim(station, token=token)
     assert claims() == 2
     send_claim(station, token=b"a" * 16, service_min=0)
+    # The relay's shuffle can put a repeat after the withdrawal.
+    send_claim(station, token=b"a" * 16)
     station.handle(VisitStarted(visit="walk-in", at=station.now))
     assert claims() == 1
     station.now += 300
@@ -98,6 +100,10 @@ def test_receipts_are_padded_posted_once_and_withheld_where_ambiguous(founding, 
     for name, (at, amount) in visits.items():
         station.handle(VisitStarted(visit=name, at=at))
         station.handle(VisitEnded(visit=name, at=at + 1800, amount=amount))
+    # A clock that is wildly wrong for a moment must cost no visits.
+    station.now = founding.federation.schedule.opens_at(50)
+    station.tick()
+    station.take(Receipts)
     station.now = founding.federation.schedule.opens_at(0)
     station.tick(3)
     (part,) = station.take(Receipts)
@@ -117,7 +123,7 @@ def test_a_bad_point_spoils_nothing_else_and_a_cloudlets_queries_are_capped(foun
         station.receive("cloudlet-1", everyone)
     station.receive("cloudlet-4", everyone)
     first, _ = station.take(Evaluations)
-    assert first.points[:64] == bytes(32) + oprf.evaluate(
+    assert first.answers[0][:64] == bytes(32) + oprf.evaluate(
         founding.identities["station-1"].alignment_key, good
     )
     assert station.core.dropped == {"over_quota": 1, "unexpected": 1}

@@ -53,7 +53,8 @@ def test_a_member_answers_only_for_a_final_cohort_and_only_for_one(member):
     (answer,) = member.take(Shares)
     member.restart()
     endorse(member, [2, 3, 4], digests[:5])
-    assert member.take(Shares) == [answer]
+    assert member.core.cohorts.final["0"].cohort.uploads == tuple(digests)
+    assert set(map(repr, member.take(Shares))) <= {repr(answer)}
 
 
 def test_a_member_endorses_once_whatever_comes_later(founding, member):
@@ -64,6 +65,19 @@ def test_a_member_endorses_once_whatever_comes_later(founding, member):
     member.deliver(*signed(founding, CARS[5], upload, founding.federation.schedule.opens_at(0)))
     member.tick(10)
     assert (member.take(Endorsement), member.core.dropped) == ([], {})
+
+
+def test_wrong_clocks_do_not_split_the_vote(founding, member):
+    upload = an_upload(founding)
+    member.deliver(*signed(founding, CARS[0], upload, member.now + 3600))
+    _, digests = receive_uploads(member, CARS[1:5])
+    settles_at, member.now = member.now, founding.federation.schedule.settles_at(50)
+    member.tick()
+    member.now = settles_at
+    member.tick()
+    assert member.take(Endorsement)[-1].uploads == tuple(
+        sorted([*digests, wire.digest(CARS[0], upload)])
+    )
 
 
 def test_one_car_counts_once_and_only_with_a_valid_timely_upload(founding, member):

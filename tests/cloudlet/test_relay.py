@@ -2,6 +2,7 @@ import os
 
 import pytest
 
+from common.claims import wrap
 from common.messages import (
     ClaimBatch,
     Claims,
@@ -12,6 +13,7 @@ from common.messages import (
     QueryReply,
     ZoneList,
 )
+from common.model.layout import chunks
 from common.wire import verify
 from tests.support.federation import Bench
 
@@ -30,10 +32,11 @@ def query(round_number=0, points=30):
 def test_claims_leave_in_one_shuffled_batch_a_tick_within_each_cars_quota(founding, cloudlet):
     sent = []
     for car in founding.federation.vehicles:
-        for attempt in range(7):
-            claims = Claims("zone-1", "cloudlet-1", (os.urandom(75), os.urandom(75)))
-            cloudlet.receive(car.id, claims)
-            sent += claims.sealed if attempt < 6 else ()
+        for attempt in range(3):
+            pair = [os.urandom(75), os.urandom(75)]
+            wrapped = wrap(founding.federation, car.id, "cloudlet-1", pair)
+            cloudlet.receive(car.id, Claims("zone-1", "cloudlet-1", wrapped))
+            sent += pair if attempt < 2 else ()
     assert cloudlet.take(ClaimBatch) == []
     cloudlet.tick(2)
     (batch,) = cloudlet.take(ClaimBatch)
@@ -57,19 +60,23 @@ def test_each_car_gets_its_own_points_back_even_with_stations_silent(founding, c
         cloudlet.receive(car, each)
     cloudlet.tick()
     (batch,) = cloudlet.take(QueryBatch)
-    cloudlet.receive("station-2", Evaluations("zone-1", "cloudlet-1", batch.batch, batch.points))
+    echoes = tuple(points + bytes(64) for points in chunks(batch.points, 30 * 32))
+    cloudlet.receive("station-2", Evaluations("zone-1", "cloudlet-1", batch.batch, echoes))
     cloudlet.tick(6)
-    replies = {reply.reply_to: reply.points for reply in cloudlet.take(QueryReply)}
-    assert replies == {each.reply_to: (b"", each.points, *[b""] * 4) for each in queries.values()}
+    replies = {reply.reply_to: reply.answers for reply in cloudlet.take(QueryReply)}
+    assert replies == {
+        each.reply_to: (b"", each.points + bytes(64), *[b""] * 4) for each in queries.values()
+    }
 
 
 def test_a_list_is_ranked_by_cost_and_loses_its_offers_as_they_expire(founding, cloudlet):
+    cloudlet.now += 12 * 3600
     for name in founding.sites:
         station = Bench(founding, name)
         station.tick()
         cloudlet.receive(name, station.take(Offer)[0])
     cloudlet.tick(13)
-    full, empty = cloudlet.take(ZoneList)
+    full, *_, empty = cloudlet.take(ZoneList)
     sites = [verify(founding.federation, Offer, each).message.site for each in full.offers]
     assert [site.kind for site in sites] == ["charger"] * 4 + ["fuel"] * 2
     assert sites[4].banks[0].products[0].price < sites[5].banks[0].products[0].price

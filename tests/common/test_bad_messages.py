@@ -100,6 +100,14 @@ def test_a_replay_is_never_served_even_later_or_after_a_restart(founding, cloudl
     assert cloudlet.take(ListReply) == []
 
 
+def test_a_daemon_that_started_with_a_fast_clock_hears_again_once_it_is_set_right(founding):
+    cloudlet = Bench(founding, "cloudlet-1", NOON + 3600)
+    cloudlet.now = NOON
+    cloudlet.tick()
+    cloudlet.receive("vehicle-01", REQUEST)
+    assert len(cloudlet.take(ListReply)) == 1
+
+
 def test_no_single_changed_byte_gets_through(founding, cloudlet):
     topic, good = signed(founding, "vehicle-01", REQUEST, NOON)
     for at in range(len(good)):
@@ -117,17 +125,16 @@ KINDS = [
     kind for kind in vars(messages).values() if isinstance(kind, type) and hasattr(kind, "KIND")
 ]
 NUMBERS = st.sampled_from([0, 1, 2**31 - 1, -1, 2**63 - 2])
-BLOBS = st.sampled_from([0, 1, 32, 75, 960, 5120]).map(lambda size: b"\7" * size)
+BLOBS = st.sampled_from([0, 1, 32, 75, 198, 960, 5120]).map(lambda size: b"\7" * size)
 LISTS = st.lists(BLOBS, max_size=6)
 FIELDS = {
     "zone": st.sampled_from(["zone-1", "zone-9"]),
     "cloudlet": st.sampled_from(["cloudlet-1", "cloudlet-9"]),
     "epoch": st.just(1),
     "pieces": st.dictionaries(NUMBERS, BLOBS, max_size=4),
-    "points": BLOBS | LISTS,
-    "ciphertexts": BLOBS,
+    **dict.fromkeys(["points", "ciphertexts", "wrapped"], BLOBS),
     **dict.fromkeys(["reply_to", "batch"], st.just("a" * 32)),
-    **dict.fromkeys(["offers", "sealed", "uploads"], LISTS),
+    **dict.fromkeys(["answers", "offers", "sealed", "uploads"], LISTS),
     **dict.fromkeys(["sums", "theta"], st.lists(st.floats(), max_size=3)),
 }
 

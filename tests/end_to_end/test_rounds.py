@@ -25,7 +25,7 @@ def drafts(monkeypatch):
 
 
 def plain_sums(federation, drafts, round_number, cars):
-    """What the round must open: these cars' joined records, pooled, plus the noise that they drew."""
+    """What a round must open: these cars' joined records, plus the noise that they drew."""
     schema, layout = federation.schema, federation.layout
     records = [
         np.concatenate(
@@ -74,7 +74,7 @@ def make_lie(core):
             case Model():
                 return replace(message, theta=tuple(weight + 1 for weight in message.theta))
             case QueryReply():
-                return replace(message, points=(b"",) * len(message.points))
+                return replace(message, answers=message.answers[::-1])
         return message
 
     for name in ("send", "keep"):

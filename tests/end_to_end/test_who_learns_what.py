@@ -51,8 +51,8 @@ def run(tmp_path_factory):
             for car in (0, 2):
                 chosen = (await fleet.ranked_list(car, READING)).ranked[car].station_id
                 fleet.stage.shells[f"vehicle-{car + 1}"].handle(ClaimStation(station=chosen))
-                await fleet.stage.settle()
-            await fleet.stage.tick()
+            for _ in range(2):
+                await fleet.stage.tick()
         return connections, fleet
 
     connections, fleet = asyncio.run(record())
@@ -127,7 +127,7 @@ def test_no_secret_key_crosses(run):
 
 def test_a_car_says_only_its_zones_and_opaque_blocks_of_fixed_size(run):
     allowed = {
-        "claims": {"zone", "cloudlet", "sealed"},
+        "claims": {"zone", "cloudlet", "wrapped"},
         "query": {"zone", "cloudlet", "round", "reply_to", "points"},
         "upload": {"round", "epoch", "ciphertexts"},
         "list-request": {"zone", "cloudlet", "reply_to"},
@@ -212,6 +212,10 @@ def test_a_claim_goes_to_every_zone_alike_and_only_its_station_can_read_it(run):
         if (claim := open_claim(run.federation, identity.sealing_key, sealed))
     }
     assert sorted(member[:7] for member, _ in opened) == ["station"] * 2
+    signed_by_cars = b"".join(claims.payload for claims in run.all(Claims))
+    assert not any(
+        s in signed_by_cars for batch in run.all(ClaimBatch) for s in batch.message.sealed
+    )
 
 
 def test_the_committees_answers_open_the_cohorts_product_and_no_single_upload(run):

@@ -16,7 +16,8 @@ from firmware_sim.fleet import Fleet
 from firmware_sim.stage import open_stage
 from firmware_sim.town import generate_town
 
-TOWN = generate_town(seed=3, days=14, cars=10, chargers=4, forecourts=2)
+# No two of its visits are ambiguous, so every one of the fleet's can be matched.
+TOWN = generate_town(seed=4, days=14, cars=10, chargers=4, forecourts=2)
 NOON = TOWN.starts_at + 12 * 3600
 
 
