@@ -1,0 +1,111 @@
+import json
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from tests.support import REPOSITORY
+from tests.support.processes import cli, cli_json, refusal
+
+STATIONS = (
+    "id,site,latitude,longitude,power_kw",
+    "A,<b>Mill</b> [red]Yard,56.46,-2.97,50",
+    "B,Quay,56.47,-2.99,7",
+)
+
+
+def check_result(result, rounds, cohort):
+    costs = [entry["total_cost"] for entry in result["ranked"]]
+    assert costs == sorted(costs)
+    assert {entry["kind"] for entry in result["ranked"]} == {"charger", "fuel"}
+    assert {entry["model_round"] for entry in result["ranked_before"]} == {-1}
+    assert {entry["model_round"] for entry in result["ranked"]} == {rounds - 1}
+    assert (result["rounds"], result["dropped_messages"], len(result["ledgers"])) == (rounds, 0, 4)
+    assert [each["cohort_size"] for each in result["round_summaries"]] == [cohort] * rounds
+    for ledger in result["ledgers"]:
+        with closing(sqlite3.connect(ledger)) as db:
+            assert db.execute(
+                "SELECT count(*) FROM records WHERE collection = 'cohorts'"
+            ).fetchone() == (rounds,)
+    assert "after learning" in Path(result["report"]).read_text()
+
+
+def test_the_demo_learns_from_the_dundee_log(published, tmp_path):
+    result = cli_json(
+        *("demo", "--out", tmp_path),
+        *("--visits", published("visits/dundee_sessions/sessions_2018-06_2018-09.csv")),
+        *("--stations", published("visits/dundee_sessions/charge_points.csv")),
+        *("--stations", published("stations/uk_fuel_finder/dundee_25km.csv")),
+    )
+    check_result(result, rounds=2, cohort=50)
+    error = result["charging_time_error_min"]
+    assert error["private"] < 0.7 * error["nameplate"]
+    assert error["private_without_habit"] < 0.85 * error["nameplate"]
+    assert sum(each["visits_matched"] for each in result["round_summaries"]) > 1000
+
+
+def test_a_short_log_with_no_users_replays_and_its_names_stay_text(write, tmp_path):
+    visits = [
+        f"{point},2024-03-14 {hour}:00,2024-03-14 {hour}:40,12"
+        for hour in range(10, 22)
+        for point in "ABC"
+    ]
+    log = write("point,start,end,energy_kwh", *visits, name="log.csv")
+    result = cli(
+        "demo",
+        "--visits",
+        log,
+        "--stations",
+        write(*STATIONS),
+        "--key-bits",
+        2048,
+        "--out",
+        tmp_path,
+    )
+    assert result.returncode == 0, result.stderr
+    assert "12 under 43 kW, 12 unknown point" in result.stdout
+    (report,) = tmp_path.glob("*/report.html")
+    assert "&lt;b&gt;Mill&lt;/b&gt; [red]Yard" in report.read_text()
+
+
+@pytest.mark.parametrize(
+    ("visit", "cause"),
+    [
+        (
+            "B,2024-03-14 10:00,2024-03-14 10:40,4",
+            "no public rapid charge is left to replay (1 under 43 kW)",
+        ),
+        ("A,2024-03-14 10:00,2024-03-14 10:40,4", "too little time"),
+        ("A,01/02/2024 10:00,01/02/2024 10:40,4", "--date-order"),
+    ],
+)
+def test_a_log_that_cannot_be_replayed_gets_one_clear_message(write, visit, cause):
+    log = write("point,start,end,energy_kwh", visit, name="log.csv")
+    assert cause in refusal("demo", "--visits", log, "--stations", write(*STATIONS))
+    assert "go together" in refusal("demo", "--visits", log)
+
+
+@pytest.mark.install
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_installed_outside_the_checkout_the_demo_runs(tmp_path, source):
+    def run(*command):
+        return subprocess.run(command, cwd=tmp_path, check=True, stdout=subprocess.PIPE).stdout
+
+    if source == "wheel":
+        run(sys.executable, "-m", "build", "--outdir", "dist", REPOSITORY)
+        (requirement,) = tmp_path.glob("dist/*.whl")
+    else:
+        requirement = f"git+{REPOSITORY.as_uri()}"
+    run(sys.executable, "-m", "venv", "env")
+    # The wheel gets the pinned versions, and the other whatever a user would get today.
+    pins = ["--constraint", REPOSITORY / "constraints.txt"] if source == "wheel" else []
+    run(tmp_path / "env/bin/pip", "install", "--quiet", *pins, requirement)
+    result = json.loads(run(tmp_path / "env/bin/cloudletchain", "demo", "--json", "--out", "."))
+    check_result(result, rounds=2, cohort=50)
+    assert (
+        result["charging_time_error_min"]["private"]
+        < 0.7 * result["charging_time_error_min"]["nameplate"]
+    )
