@@ -6,7 +6,7 @@ import typer
 
 from cloudletchain import daemons, simulations
 from cloudletchain.init import init
-from common.errors import InputError
+from common.errors import InputError, first_of
 
 app = typer.Typer(
     help="Sends electric and hybrid cars to the station that costs them least, learning privately.",
@@ -26,8 +26,5 @@ def main() -> None:
     try:
         app()
     except* InputError as errors:
-        error: BaseException = errors
-        while isinstance(error, BaseExceptionGroup):
-            error = error.exceptions[0]
-        print(f"cloudletchain: {error}", file=sys.stderr)
+        print(f"cloudletchain: {first_of(errors)}", file=sys.stderr)
         sys.exit(2)

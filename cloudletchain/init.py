@@ -79,7 +79,8 @@ def init(
         f"Federation {federation.id[:16]}: {cloudlets} cloudlets, {vehicles} vehicles, and "
         f"{len(founding.sites)} stations in {len(federation.zones)} zones.\n"
         f"Move each folder in {folder} to its member's machine, and keep no copy: "
-        f"{committee.faults + 1} of the committee's keys can decrypt any upload."
+        f"{committee.faults + 1} of the committee's keys can decrypt any upload.\n"
+        "Every vehicle's config starts with the same example car: set its [car] section."
     )
     for reason, count in catalogue.skipped.items():
         print(f"Skipped in the station files: {count} {reason}.")

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from firmware_sim.demo.run import DemoResult
     from firmware_sim.fit.run import FitResult
 
-DEMO_ENTRIES_PER_KIND = 5
+DEMO_ENTRIES_PER_KIND = 4
 
 
 def _table(title: str, *headers: str, text_columns: int = 1) -> Table:
@@ -31,34 +31,34 @@ def _counts(counts: Mapping[str, int]) -> str:
     return ", ".join(f"{count:,} {reason}" for reason, count in Counter(counts).most_common())
 
 
+def _described(entry: "Entry", *, with_id: bool) -> Text:
+    product = entry.product
+    what = f"{product.name} {product.power_kw:g} kW" if product.power_kw else product.name
+    notes = [what, f"+{entry.range_gained_km:.0f} km", f"{entry.age_s:.0f} s old"]
+    notes += [entry.station_id] * with_id + ["uses the reserve"] * entry.uses_reserve
+    return Text.assemble(entry.station, (f"\n{', '.join(notes)}", "dim"))
+
+
 def _entries(title: str, entries: Sequence["Entry"], per_kind: int, *, with_ids: bool) -> Table:
-    table = _table(
-        title,
-        *("#", "Station", "Drive\nmin", "Wait\nmin", "Stop\nmin", "Energy\ncost", "Fees,\nparking"),
-        *("Time\ncost", "Gain\nkm", "Per\n100 km", "Age\ns"),
-        text_columns=2,
-    )
+    minutes = ("Drive\nmin", "Wait\nmin", "Stop\nmin")
+    money = ("Energy\ncost", "Fees\ncost", "Time\ncost", "Stop's\ntotal", "Per\n100 km")
+    table = _table(title, "#", "Station", *minutes, *money, text_columns=2)
     shown: Counter[str] = Counter()
     for rank, entry in enumerate(entries, 1):
         shown[entry.kind] += 1
         if shown[entry.kind] > per_kind:
             continue
-        product, costs = entry.product, entry.costs
-        notes = [f"{product.name} {product.power_kw:g} kW" if product.power_kw else product.name]
-        notes += [entry.station_id] * with_ids + ["uses the reserve"] * entry.uses_reserve
-        money = (
-            costs.energy,
-            costs.fees + costs.parking,
-            costs.driving + costs.waiting + costs.service,
-        )
+        costs = entry.costs
+        time_cost = costs.driving + costs.waiting + costs.service
         table.add_row(
             str(rank),
-            Text.assemble(entry.station, (f" ({', '.join(notes)})", "dim")),
-            *(f"{minutes:.0f}" for minutes in (entry.drive_min, entry.wait_min, entry.service_min)),
-            *(f"{cost:.2f}" for cost in money),
-            f"{entry.range_gained_km:.0f}",
+            _described(entry, with_id=with_ids),
+            *(f"{each:.0f}" for each in (entry.drive_min, entry.wait_min, entry.service_min)),
+            *(
+                f"{each:.2f}"
+                for each in (costs.energy, costs.fees + costs.parking, time_cost, costs.total)
+            ),
             Text(f"{100 * entry.cost_per_km:.2f}", "bold"),
-            f"{entry.age_s:.0f}",
         )
     return table
 

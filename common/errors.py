@@ -17,3 +17,8 @@ class BadMessageError(Exception):
     def __init__(self, reason: DropReason, detail: str) -> None:
         super().__init__(detail)
         self.reason = reason
+
+
+def first_of(error: BaseException) -> BaseException:
+    """The first cause inside however many task groups have wrapped it."""
+    return first_of(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error

@@ -13,7 +13,7 @@ import aiomqtt
 from common.config import BrokerConfig
 from common.control import Request
 from common.core import Core, Packet
-from common.errors import InputError
+from common.errors import InputError, first_of
 from common.storage import Storage
 
 FIRST_RETRY_S = 0.2
@@ -115,9 +115,7 @@ class Shell:
                     retry_s = FIRST_RETRY_S
                 if retry_s == FIRST_RETRY_S:
                     where = f"{self._broker.host}:{self._broker.port}"
-                    context.log.warning(
-                        "no broker at %s, retrying: %s", where, errors.exceptions[0]
-                    )
+                    context.log.warning("no broker at %s, retrying: %s", where, first_of(errors))
             finally:
                 self.core.disconnected()
                 self._unsent.clear()

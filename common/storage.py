@@ -9,7 +9,7 @@ from pathlib import Path
 
 from sqlite_utils import Database, Migrations
 
-from common.errors import InputError
+from common.errors import InputError, first_of
 from common.state import Write
 
 FORMAT_VERSION = 1
@@ -83,4 +83,7 @@ def open_storage(path: Path, federation_id: str, member_id: str) -> Iterator[Sto
             raise InputError(f"{path}: {error.strerror}") from None
         except sqlite3.DatabaseError as error:
             raise InputError(f"{path}: {error}") from None
-        yield Storage(db)
+        try:
+            yield Storage(db)
+        except* sqlite3.OperationalError as errors:
+            raise InputError(f"{path}: cannot be written: {first_of(errors)}") from None

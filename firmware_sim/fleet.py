@@ -1,6 +1,7 @@
 """A scenario's whole federation on a stage, fed its visits as the clock passes them."""
 
 from collections import deque
+from contextlib import suppress
 from functools import partial
 
 from agent.config import PrivacyDemands
@@ -29,19 +30,16 @@ class Fleet:
             stage.start(member.id, partial(VehicleCore, car=car, demands=demands))
             for member, car in zip(federation.vehicles, scenario.cars, strict=True)
         ]
-        # Events that an agent refused, such as the end of a visit that a messy log crowded out.
-        self.refused_events = 0
 
     def jump_to(self, moment: float) -> None:
         now = self.stage.now = max(self.stage.now, moment)
         while self._to_come and self._to_come[0].at <= now:
             _, visit, event = self._to_come.popleft()
-            is_cars = isinstance(event, VisitMade) and visit.car is not None
-            agent = self.vehicles[visit.car or 0] if is_cars else self.stations[visit.site]
-            try:
+            car = visit.car if isinstance(event, VisitMade) else None
+            agent = self.stations[visit.site] if car is None else self.vehicles[car]
+            # A real log can put more cars on a bank than it has ports, and crowd a visit out.
+            with suppress(InputError):
                 agent.handle(event, now)
-            except InputError:
-                self.refused_events += 1
         for shell in self.stage.shells.values():
             shell.flush()
 

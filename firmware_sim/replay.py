@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
+from datetime import UTC, datetime
 from random import Random
 
 from agent.config import Car
@@ -22,6 +23,8 @@ ANONYMOUS_FLEET_SHARE = 0.6
 LEARNING_SHARE = 0.7
 SHORTEST_LEARNING_S = 3600.0
 MAX_SCORED_VISITS = 20_000
+# A charger whose clock was never set would otherwise start the replay in 1970.
+EARLIEST_CREDIBLE = datetime(2000, 1, 1, tzinfo=UTC).timestamp()
 # Logs say nothing of the cars. These inlets never limit a charge, so the log's times stand.
 ASSUMED_CAR = Car(
     battery_kwh=30.0,
@@ -39,6 +42,8 @@ ASSUMED_CAR = Car(
 
 def _judge(logged: LoggedVisit, stations: Stations) -> Visit | str:
     """The visit, if it is a public rapid charge of ordinary size, or else why it is left out."""
+    if logged.started_at < EARLIEST_CREDIBLE:
+        return "dated before 2000"
     if logged.point not in stations.points:
         return "unknown point"
     site, bank = stations.points[logged.point]

@@ -6,10 +6,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from common import messages, wire
+from common import wire
 from common.core import LOGGED_DROPS_PER_MINUTE
 from common.identity import Identity
 from common.messages import ListReply, ListRequest
+from tests.support import MESSAGE_KINDS
 from tests.support.federation import NOON, Bench, signed
 
 REQUEST = ListRequest("zone-1", "cloudlet-1", "a" * 32)
@@ -121,9 +122,6 @@ def test_a_flood_is_counted_in_full_and_logged_in_part(cloudlet, caplog):
     assert (cloudlet.core.dropped.total(), len(caplog.records)) == (500, LOGGED_DROPS_PER_MINUTE)
 
 
-KINDS = [
-    kind for kind in vars(messages).values() if isinstance(kind, type) and hasattr(kind, "KIND")
-]
 NUMBERS = st.sampled_from([0, 1, 2**31 - 1, -1, 2**63 - 2])
 BLOBS = st.sampled_from([0, 1, 32, 75, 198, 960, 5120]).map(lambda size: b"\7" * size)
 LISTS = st.lists(BLOBS, max_size=6)
@@ -141,7 +139,9 @@ FIELDS = {
 
 @settings(max_examples=400)
 @given(
-    st.data(), st.sampled_from(KINDS), st.sampled_from(["cloudlet-1", "station-1", "vehicle-01"])
+    st.data(),
+    st.sampled_from(list(MESSAGE_KINDS.values())),
+    st.sampled_from(["cloudlet-1", "station-1", "vehicle-01"]),
 )
 def test_no_signed_nonsense_stops_a_daemon(founding, data, kind, member):
     bench = Bench(founding, member, founding.federation.schedule.opens_at(0))

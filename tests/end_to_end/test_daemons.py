@@ -1,6 +1,7 @@
 """Separate processes on Mosquitto and the real clock, set up and driven as an operator would."""
 
 import json
+import resource
 import subprocess
 import tempfile
 import time
@@ -10,6 +11,7 @@ import paho.mqtt.publish
 import pytest
 
 from common.config import load_json
+from common.errors import InputError
 from common.federation import Federation
 from firmware_sim.broker import free_port
 from tests.support import REPOSITORY
@@ -113,7 +115,7 @@ def test_from_init_to_a_learned_list_through_junk_a_dead_broker_and_a_killed_car
         assert not daemon.config.with_name("control.sock").exists()
 
 
-def test_a_broker_is_trusted_over_tls_only_with_its_certificate(found, mosquitto, tmp_path):
+def test_mutual_tls_connects_only_to_the_broker_that_the_ca_vouches_for(found, mosquitto, tmp_path):
     for name in ("ours", "other"):
         request = "openssl req -x509 -newkey ed25519 -nodes -subj /CN=broker"
         request += " -addext subjectAltName=IP:127.0.0.1"
@@ -122,8 +124,12 @@ def test_a_broker_is_trusted_over_tls_only_with_its_certificate(found, mosquitto
     port = free_port()
     mosquitto.start(
         f"listener {port} 127.0.0.1\ncertfile {tmp_path}/ours.pem\nkeyfile {tmp_path}/ours.key\n"
+        f"cafile {tmp_path}/ours.pem\nrequire_certificate true\n"
     )
     daemons = found("--vehicles", 1, "--broker-port", port, "--broker-ca", tmp_path / "ours.pem")
+    client = f'[broker]\ncert_file = "{tmp_path}/ours.pem"\nkey_file = "{tmp_path}/ours.key"'
+    for daemon in daemons.values():
+        daemon.config.write_text(daemon.config.read_text().replace("[broker]", client))
     misled = daemons["station-2"]
     misled.config.with_name("ca.pem").write_bytes((tmp_path / "other.pem").read_bytes())
     misled.start()
@@ -152,3 +158,17 @@ def test_bad_requests_get_one_message_and_the_daemon_goes_on(found):
     assert "another daemon" in refusal("agent", "run", "--config", station.config)
     assert cli("audit", "clear", "--config", station.config).returncode == 0
     assert station.status()["running_visits"] == 1
+
+
+def test_a_full_disk_stops_the_daemon_and_acknowledges_nothing(found):
+    station = found("--vehicles", 1, "--broker-port", free_port())["station-1"]
+    station.start()
+    eventually(station.status)
+    station.ask(type="visit_started", visit="stored", at=time.time())
+    resource.prlimit(station.process.pid, resource.RLIMIT_FSIZE, (4096, 4096))
+    with pytest.raises(InputError, match="did not answer"):
+        station.ask(type="visit_started", visit="lost", at=time.time())
+    assert station.process.wait(30) == 2
+    assert "state.sqlite: cannot be written" in station.log.read_text().splitlines()[-1]
+    station.start()
+    assert eventually(station.status)["running_visits"] == 1

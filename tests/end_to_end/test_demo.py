@@ -79,6 +79,7 @@ def test_a_short_log_with_no_users_replays_and_its_names_stay_text(write, tmp_pa
             "no public rapid charge is left to replay (1 under 43 kW)",
         ),
         ("A,2024-03-14 10:00,2024-03-14 10:40,4", "too little time"),
+        ("A,1970-01-14 10:00,1970-01-14 10:40,4", "1 dated before 2000"),
         ("A,01/02/2024 10:00,01/02/2024 10:40,4", "--date-order"),
     ],
 )

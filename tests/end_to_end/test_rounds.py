@@ -119,7 +119,9 @@ async def test_too_few_cars_open_nothing_and_their_visits_count_in_the_next_roun
         assert [cloudlet.status()["cohorts"] for cloudlet in fleet.cloudlets] == [{"0": 0}] * 4
         assert (first.models.model, first.learner.spent().epsilon_all_visits) == (None, 0)
 
-        stage.start("vehicle-05", partial(VehicleCore, car=TOWN.cars[4], demands=PrivacyDemands()))
+        fleet.vehicles[4] = stage.start(
+            "vehicle-05", partial(VehicleCore, car=TOWN.cars[4], demands=PrivacyDemands())
+        )
         await stage.connect()
         await fleet.upload(1)
         await fleet.open_round(1)

@@ -10,13 +10,14 @@ import msgspec
 import pytest
 
 from agent.inputs.events import ClaimStation, Reading
-from common import messages, wire
+from common import wire
 from common.claims import open_claim
 from common.crypto import threshold
 from common.messages import ClaimBatch, Claims, Query, QueryBatch, Receipts, Shares, Upload
 from common.receipts import visit_identifier
 from firmware_sim.broker import embedded_broker
 from firmware_sim.town import CENTRE, generate_town
+from tests.support import MESSAGE_KINDS
 from tests.support.federation import running_fleet, small_founding
 from tests.support.tap import publishes, tapped
 
@@ -28,11 +29,6 @@ READING = Reading(
     fuel_level=0.3456,
     battery_health=0.9123,
 )
-KINDS = {
-    kind.KIND: kind
-    for kind in vars(messages).values()
-    if isinstance(kind, type) and hasattr(kind, "KIND")
-}
 
 
 @pytest.fixture(scope="module")
@@ -59,7 +55,7 @@ def run(tmp_path_factory):
     federation = founding.federation
     # Every payload must decode strictly and verify, so none has room for anything unlisted.
     said = [
-        wire.verify(federation, KINDS[wire.kind_of(topic)], payload)
+        wire.verify(federation, MESSAGE_KINDS[wire.kind_of(topic)], payload)
         for connection in connections
         for topic, payload in publishes(connection.sent)
     ]
