@@ -1,0 +1,1 @@
+"""Benchmarks. They check every result that they time, and never the time itself."""
