@@ -41,6 +41,7 @@ class Board:
     latest: dict[str, Signed[Offer]] = field(default_factory=dict)
     pushed: dict[str, Signed[Offer]] = field(default_factory=dict)
     ranked: tuple[bytes, ...] = ()
+    listed_at: float = 0.0
 
     def is_news(self, signed: Signed[Offer]) -> bool:
         """An unchanged offer is pushed again only in time to replace one that would expire."""
@@ -105,6 +106,10 @@ class Ranking(Duty):
             board.pushed = live
             board.sequence += 1
             board.rank(now)
+        # Also when nothing has changed: a car should find a fresh list, be it empty, at once.
+        is_due = abs(now - board.listed_at) >= OFFER_LIFETIME_S / 2
+        if (is_due or board.sequence != follows) and self.context.online_since is not None:
+            board.listed_at = now
             self.context.send(ZoneList(zone, board.sequence, board.ranked))
         changed = tuple(offer.payload for station, offer in news.items() if station in live)
         self.context.send(ZoneChanges(zone, board.sequence, changed, follows))

@@ -103,6 +103,15 @@ def clear(config: options.ConfigFile) -> None:
         ask({"type": "clear_audit"})
 
 
+def _show_ranked(result: object, top: int) -> None:
+    import msgspec
+
+    from agent.vehicle.ranking import RankedList
+    from cloudletchain.views import ranked_view
+
+    options.show(ranked_view(msgspec.convert(result, RankedList), top))
+
+
 def recommend(
     config: options.ConfigFile,
     at: Annotated[
@@ -117,11 +126,6 @@ def recommend(
     as_json: options.AsJson = False,
 ) -> None:
     """Ask a running vehicle agent for its ranked stations."""
-    import msgspec
-
-    from agent.vehicle.ranking import RankedList
-    from cloudletchain.views import ranked_view
-
     options.require_range("--wait-s", wait_s, 0, 3600)
     if (at is None) != (charge is None) or (at is None and fuel is not None):
         raise InputError("--at and --charge go together, and --fuel needs both")
@@ -135,6 +139,6 @@ def recommend(
         if as_json:
             options.print_json(result)
         else:
-            options.show(ranked_view(msgspec.convert(result, RankedList), top))
+            _show_ranked(result, top)
         if claim and result["ranked"]:
             ask({"type": "claim", "station": result["ranked"][0]["station_id"]})

@@ -81,3 +81,8 @@ def test_a_list_is_ranked_by_cost_and_loses_its_offers_as_they_expire(founding, 
     assert [site.kind for site in sites] == ["charger"] * 4 + ["fuel"] * 2
     assert sites[4].banks[0].products[0].price < sites[5].banks[0].products[0].price
     assert empty.offers == ()
+
+
+def test_a_zone_with_no_offers_still_has_a_fresh_list(cloudlet):
+    cloudlet.tick(12)
+    assert [each.offers for each in cloudlet.take(ZoneList)] == [(), ()]
