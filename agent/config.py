@@ -46,6 +46,9 @@ class Car(Record, frozen=True):
     def inlet_kw(self, product: Product) -> float | None:
         return next((kw for plug, kw in self.plugs.items() if plug == product.name), None)
 
+    def may_enter(self, site: Site) -> bool:
+        return site.access.casefold() in ("public", *map(str.casefold, self.access))
+
     def takes(self, product: Product) -> bool:
         return product.name in (*self.plugs, *(self.tank.fuels if self.tank else ()))
 

@@ -25,9 +25,9 @@ from common.messages import (
     QueryBatch,
     QueryReply,
 )
-from common.model.layout import chunks
 from common.quota import QUERIES_PER_ROUND, RoundQuota
 from common.schedule import RELAY_PATIENCE_TICKS
+from common.sequences import chunks
 from common.wire import Signed
 
 # Per car and zone. A car sends one a tick at the most, but two can fall in one tick of ours.

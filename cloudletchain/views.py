@@ -41,7 +41,7 @@ def _described(entry: "Entry", *, with_id: bool) -> Text:
 
 def _entries(title: str, entries: Sequence["Entry"], per_kind: int, *, with_ids: bool) -> Table:
     minutes = ("Drive\nmin", "Wait\nmin", "Stop\nmin")
-    money = ("Energy\ncost", "Fees\ncost", "Time\ncost", "Stop's\ntotal", "Per\n100 km")
+    money = ("Energy\ncost", "Fees\ncost", "Time\ncost", "Total\ncost", "Per\n100 km")
     table = _table(title, "#", "Station", *minutes, *money, text_columns=2)
     shown: Counter[str] = Counter()
     for rank, entry in enumerate(entries, 1):

@@ -10,6 +10,7 @@ from common.crypto import sealing
 from common.errors import BadMessageError
 from common.federation import Federation
 from common.messages import SEALED_CLAIM_BYTES
+from common.sequences import chunks
 
 TOKEN_BYTES = 16
 # A claim outlives the expected arrival by this much.
@@ -76,6 +77,4 @@ def unwrap(federation: Federation, key: X25519PrivateKey, car: str, wrapped: byt
     joined = sealing.unseal(key, wrapped, _context(federation) + car.encode())
     if joined is None:
         raise BadMessageError("malformed", "it is not sealed to this cloudlet")
-    return [
-        joined[at : at + SEALED_CLAIM_BYTES] for at in range(0, len(joined), SEALED_CLAIM_BYTES)
-    ]
+    return chunks(joined, SEALED_CLAIM_BYTES)

@@ -14,6 +14,7 @@ from common.config import BrokerConfig
 from common.control import Request
 from common.core import Core, Packet
 from common.errors import InputError, first_of
+from common.sequences import chunks
 from common.storage import Storage
 
 FIRST_RETRY_S = 0.2
@@ -161,8 +162,8 @@ class Shell:
             if wanted - subscribed:
                 await client.subscribe([(topic, 1) for topic in sorted(wanted - subscribed)])
             subscribed = wanted
-            for at in range(0, len(packets), PUBLISHES_IN_FLIGHT):
+            for flight in chunks(packets, PUBLISHES_IN_FLIGHT):
                 async with asyncio.TaskGroup() as publishes:
-                    for topic, payload, retained in packets[at : at + PUBLISHES_IN_FLIGHT]:
+                    for topic, payload, retained in flight:
                         publishes.create_task(client.publish(topic, payload, 1, retained))
             self._sending = False

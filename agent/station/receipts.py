@@ -19,9 +19,9 @@ from common.crypto.paillier import encryptor_for
 from common.errors import BadMessageError
 from common.evaluations import sign_evaluation
 from common.messages import Evaluations, QueryBatch, Receipts
-from common.model.layout import chunks
 from common.quota import QUERIES_PER_ROUND, RoundQuota
 from common.schedule import RECEIPT_ROUNDS
+from common.sequences import chunks
 from common.site import Record
 from common.wire import Signed
 
@@ -46,6 +46,7 @@ class ReceiptDesk(Duty):
         self._zone = self.federation.zone_of[context.identity.id]
         self._visits = context.state.table("visits", StationVisit)
         self._posted = context.state.table("posted", int)
+        self._query_bytes = self.federation.terms.max_visits * POINT_BYTES
         self._posting: set[int] = set()
         # No cloudlet can ask more than all the cars together could.
         self._quota = RoundQuota(context, QUERIES_PER_ROUND * len(self.federation.vehicles))
@@ -63,27 +64,26 @@ class ReceiptDesk(Duty):
         batch = signed.message
         if signed.sender not in self.federation.servers[self._zone]:
             raise BadMessageError("unexpected", "its sender does not serve this zone")
-        size = self.federation.terms.max_visits * POINT_BYTES
-        queries = [batch.points[at : at + size] for at in range(0, len(batch.points), size)]
-        if not queries or len(queries[-1]) != size:
+        queries, extra = divmod(len(batch.points), self._query_bytes)
+        if extra or not queries:
             raise BadMessageError("malformed", "it does not hold whole queries")
-        self._quota.spend(signed.sender, batch.round, len(queries))
+        self._quota.spend(signed.sender, batch.round, queries)
         if self._gate.is_open:
-            self.context.jobs.append(self._evaluate(signed.sender, batch.batch, queries))
+            self.context.jobs.append(self._evaluate(signed.sender, batch))
 
-    def _evaluate(self, cloudlet: str, batch_id: str, queries: list[bytes]) -> Iterator[None]:
-        identity, answers, done = self.context.identity, [], 0
-        for query in queries:
-            # A point outside the group is left as zeros, and spoils no other car's query.
-            evaluated = bytearray(len(query))
-            for at in range(0, len(query), POINT_BYTES):
-                span = slice(at, at + POINT_BYTES)
-                with suppress(ValueError):
-                    evaluated[span] = oprf.evaluate(identity.alignment_key, query[span])
-                if (done := done + 1) % POINTS_PER_SLICE == 0:
-                    yield
-            answers.append(sign_evaluation(self.federation, identity, query, bytes(evaluated)))
-        self.context.send(Evaluations(self._zone, cloudlet, batch_id, tuple(answers)))
+    def _evaluate(self, cloudlet: str, batch: QueryBatch) -> Iterator[None]:
+        identity, slices = self.context.identity, []
+        for points in chunks(batch.points, POINTS_PER_SLICE * POINT_BYTES):
+            slices.append(oprf.evaluate(identity.alignment_key, points))
+            yield
+        queries, results = (
+            chunks(each, self._query_bytes) for each in (batch.points, b"".join(slices))
+        )
+        answers = tuple(
+            sign_evaluation(self.federation, identity, query, evaluated)
+            for query, evaluated in zip(queries, results, strict=True)
+        )
+        self.context.send(Evaluations(self._zone, cloudlet, batch.batch, answers))
 
     def tick(self) -> None:
         schedule, now = self.federation.schedule, self.context.now

@@ -137,7 +137,7 @@ class Ranker:
     def _best_at(self, signed: Signed[Offer]) -> Entry | str:
         """The station's cheapest product for this car, or why there is none."""
         site = signed.message.site
-        if site.access != "public" and site.access not in self.car.access:
+        if not self.car.may_enter(site):
             return "no access"
         if not any(self.car.takes(product) for bank in site.banks for product in bank.products):
             return "no matching plug or fuel"

@@ -5,12 +5,19 @@ each point and nothing of k. libsodium refuses any point outside the subgroup.
 """
 
 import hashlib
+import os
 import secrets
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial
 
 from nacl import bindings as sodium
 from nacl.exceptions import CryptoError
 
+from common.sequences import chunks
+
 POINT_BYTES = 32
+POINTS_PER_RUN = 32
 
 
 def random_scalar() -> bytes:
@@ -48,9 +55,24 @@ def padding_point() -> bytes:
     return sodium.crypto_scalarmult_ed25519_base_noclamp(random_scalar())
 
 
-def evaluate(key: bytes, blinded: bytes) -> bytes:
-    """Raises ValueError for a point outside the group."""
-    return _multiply(key, blinded)
+def _evaluate_run(key: bytes, points: bytes) -> bytes:
+    evaluated = bytearray(len(points))
+    for at in range(0, len(points), POINT_BYTES):
+        with suppress(ValueError):
+            evaluated[at : at + POINT_BYTES] = _multiply(key, points[at : at + POINT_BYTES])
+    return bytes(evaluated)
+
+
+def evaluate(key: bytes, points: bytes) -> bytes:
+    """Evaluate concatenated points. One outside the group comes back as zeros, and spoils no other.
+
+    This is most of a round's work, and libsodium runs without the GIL, so it takes every core.
+    """
+    size = POINTS_PER_RUN * POINT_BYTES
+    if len(points) <= size:
+        return _evaluate_run(key, points)
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        return b"".join(pool.map(partial(_evaluate_run, key), chunks(points, size)))
 
 
 def unblind(identifier: bytes, factor: bytes, evaluated: bytes) -> bytes:

@@ -15,6 +15,8 @@ from gmpy2 import mpz
 from phe.paillier import PaillierPrivateKey, PaillierPublicKey
 from phe.util import getprimeover
 
+from common.sequences import chunks
+
 MIN_KEY_BITS = 2048
 DEFAULT_KEY_BITS = 3072
 MAX_KEY_BITS = 4096
@@ -92,7 +94,7 @@ class PublicKey:
         size = self.ciphertext_bytes
         if len(encoded) != count * size:
             raise ValueError(f"expected {count} ciphertexts of {size} bytes")
-        values = [mpz.from_bytes(encoded[at : at + size]) for at in range(0, len(encoded), size)]
+        values = [mpz.from_bytes(each) for each in chunks(encoded, size)]
         if any(value >= self.n_squared or gmpy2.gcd(value, self.n) != 1 for value in values):
             raise ValueError("not a ciphertext under this key")
         return values

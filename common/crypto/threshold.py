@@ -19,6 +19,7 @@ from gmpy2 import mpz
 from phe.paillier import PaillierPrivateKey
 
 from common.crypto.paillier import PublicKey
+from common.sequences import chunks
 
 # Piece number to that piece's share of each ciphertext's root.
 Answer = Mapping[int, bytes]
@@ -64,9 +65,7 @@ def combine(
         agreed = next((share for share, count in votes.items() if count > faults), None)
         if agreed is None:
             return None
-        shares.append(
-            [mpz.from_bytes(agreed[at : at + size]) for at in range(0, len(agreed), size)]
-        )
+        shares.append([mpz.from_bytes(each) for each in chunks(agreed, size)])
     return [key.add(factors) % key.n for factors in zip(*shares, strict=True)]
 
 

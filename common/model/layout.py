@@ -8,7 +8,7 @@ made by raising one party's encrypted row to the other's plain entries, so it ho
 import math
 from collections.abc import Mapping, Sequence
 from itertools import combinations_with_replacement
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 from gmpy2 import mpz
@@ -18,15 +18,11 @@ from common.crypto.packing import SLOT_BITS, pack, slots_per_plaintext, unpack
 from common.crypto.paillier import Encryptor, PublicKey
 from common.model.privacy import COUNT_WEIGHT
 from common.model.schema import Floats, Party, Schema
+from common.sequences import chunks
 
-T = TypeVar("T")
 Integers = NDArray[np.int64]
 Segment = tuple[Party, Party]
 Cell = tuple[int, int]
-
-
-def chunks(items: Sequence[T], size: int) -> list[Sequence[T]]:
-    return [items[at : at + size] for at in range(0, len(items), size)]
 
 
 class Receipt(NamedTuple):
@@ -41,7 +37,7 @@ class Layout:
         self.schema = schema
         self.key = key
         self._slots = slots_per_plaintext(key.bits)
-        self.segments: dict[Segment, list[Sequence[Cell]]] = {
+        self.segments: dict[Segment, list[list[Cell]]] = {
             (first, second): self._cells(first, second)
             for first, second in combinations_with_replacement(schema.parties, 2)
             if schema.paired or first in ("vehicle", second)
@@ -51,7 +47,7 @@ class Layout:
         self.ciphertext_count = len(self._plaintexts)
         self.slot_count = len(self._lines)
 
-    def _cells(self, first: Party, second: Party) -> list[Sequence[Cell]]:
+    def _cells(self, first: Party, second: Party) -> list[list[Cell]]:
         columns = self.schema.columns
         if first == second:
             # The count takes one more diagonal cell, past the last column.

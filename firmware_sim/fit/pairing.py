@@ -17,7 +17,8 @@ from agent.vehicle.learner import Learner
 from common.core import Context, Handlers
 from common.crypto.paillier import encryptor_for
 from common.messages import MIB, Count, Message
-from common.model.layout import Segment, chunks
+from common.model.layout import Segment
+from common.sequences import chunks
 from common.wire import Signed
 
 SEGMENT: Segment = ("fuel", "charger")
@@ -97,7 +98,7 @@ class PairingLearner(Learner):
             product = self.federation.layout.add(list(self._products.values()))
             self._upload(alignment, self._matches, {SEGMENT: product})
 
-    def _send_rows(self, matches: list[Match], spans: list[Sequence[int]]) -> Iterator[None]:
+    def _send_rows(self, matches: list[Match], spans: list[range]) -> Iterator[None]:
         layout = self.federation.layout
         row_at = {
             fuel.position: charger.receipt.row for fuel, charger in (m.found for m in matches)

@@ -84,7 +84,7 @@ def test_what_the_car_cannot_use_is_left_out_with_a_reason():
         "beyond the reserve": 1,
     }
     assert names(
-        rank(offer("depot", access="council"), car=replace(ELECTRIC, access=("council",)))
+        rank(offer("depot", access="council"), car=replace(ELECTRIC, access=("Council",)))
     ) == ["depot"]
 
 

@@ -13,7 +13,7 @@ from common.messages import (
     QueryReply,
     ZoneList,
 )
-from common.model.layout import chunks
+from common.sequences import chunks
 from common.wire import verify
 from tests.support.federation import Bench
 

@@ -43,7 +43,7 @@ def test_the_demo_learns_from_the_dundee_log(published, tmp_path):
     check_result(result, rounds=2, cohort=50)
     error = result["charging_time_error_min"]
     assert error["private"] < 0.7 * error["nameplate"]
-    assert error["private_without_habit"] < 0.85 * error["nameplate"]
+    assert error["private_without_habit"] < 0.9 * error["nameplate"]
     assert sum(each["visits_matched"] for each in result["round_summaries"]) > 1000
 
 

@@ -24,6 +24,9 @@ def test_blinded_and_padding_points_are_fresh_members_of_the_prime_order_group()
 
 
 @pytest.mark.parametrize("point", [bytes(32), b"\1" + bytes(31), b"\xff" * 32])
-def test_a_point_outside_the_group_is_refused(point):
+def test_a_point_outside_the_group_is_never_multiplied_and_spoils_no_other(point):
+    good = [oprf.padding_point() for _ in range(70)]
+    one_by_one = b"".join(oprf.evaluate(KEY, each) for each in good)
+    assert oprf.evaluate(KEY, point + b"".join(good)) == bytes(32) + one_by_one
     with pytest.raises(ValueError, match="not a point"):
-        oprf.evaluate(KEY, point)
+        oprf.unblind(b"", KEY, point)
