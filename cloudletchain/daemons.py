@@ -80,7 +80,13 @@ def status(config: options.ConfigFile, as_json: options.AsJson = False) -> None:
         return
     for name, value in result.items():
         if isinstance(value, dict):
-            value = ", ".join(f"{key} {each}" for key, each in value.items()) or "none"
+            value = (
+                ", ".join(
+                    f"{key} {each:.3g}" if isinstance(each, float) else f"{key} {each}"
+                    for key, each in value.items()
+                )
+                or "none"
+            )
         print(f"{name}: {value}")
 
 

@@ -77,7 +77,7 @@ def init(
         return
     print(
         f"Federation {federation.id[:16]}: {cloudlets} cloudlets, {vehicles} vehicles, and "
-        f"{len(founding.sites)} stations in {len(federation.zones)} zones.\n"
+        f"{len(founding.sites)} stations in {len(federation.zones)} zone(s).\n"
         f"Move each folder in {folder} to its member's machine, and keep no copy: "
         f"{committee.faults + 1} of the committee's keys can decrypt any upload.\n"
         "Every vehicle's config starts with the same example car: set its [car] section."

@@ -11,20 +11,16 @@ from common.core import Context, Core
 from common.shell import Shell
 from common.state import State
 from common.storage import open_storage
+from common.tasks import race
 
 
 async def _serve(shell: Shell, config: DaemonConfig) -> None:
     stop = asyncio.Event()
     for signal_number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(signal_number, stop.set)
-    async with (
-        control.serve(config.socket_file, shell.core.REQUESTS, shell.handle),
-        asyncio.TaskGroup() as tasks,
-    ):
+    async with control.serve(config.socket_file, shell.core.REQUESTS, shell.handle):
         shell.core.context.log.info("started, in federation %s", shell.core.status()["federation"])
-        running = tasks.create_task(shell.run())
-        await stop.wait()
-        running.cancel()
+        await race(shell.run(), stop.wait())
 
 
 def run_daemon(config: DaemonConfig, build: Callable[[Context], Core]) -> None:

@@ -16,6 +16,7 @@ from common.core import Core, Packet
 from common.errors import InputError, first_of
 from common.sequences import chunks
 from common.storage import Storage
+from common.tasks import race
 
 FIRST_RETRY_S = 0.2
 LONGEST_RETRY_S = 30.0
@@ -86,31 +87,34 @@ class Shell:
 
     async def run(self) -> None:
         """Run until cancelled, ticking in real time."""
-        tick_s, first_at = self.core.context.federation.schedule.tick_s, time.monotonic()
-        async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(self.serve())
-            while True:
-                self.tick()
-                # On a fixed grid, so that the next tick does not show how long this one took.
-                await asyncio.sleep(tick_s - (time.monotonic() - first_at) % tick_s)
+        await race(self._keep_time(), self.serve())
 
     async def serve(self) -> None:
         """Run until cancelled, leaving `tick` to the caller."""
-        async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(self._stay_connected())
-            while True:
-                await self._work_due.wait()
-                self._work_due.clear()
-                self.core.work(self.clock())
-                self.flush()
-                # A real pause: a bare yield would let sockets make only one move per slice.
-                await asyncio.sleep(0.001)
+        await race(self._stay_connected(), self._work())
+
+    async def _keep_time(self) -> None:
+        tick_s, first_at = self.core.context.federation.schedule.tick_s, time.monotonic()
+        while True:
+            self.tick()
+            # On a fixed grid, so that the next tick does not show how long this one took.
+            await asyncio.sleep(tick_s - (time.monotonic() - first_at) % tick_s)
+
+    async def _work(self) -> None:
+        while True:
+            await self._work_due.wait()
+            self._work_due.clear()
+            self.core.work(self.clock())
+            self.flush()
+            # A real pause: a bare yield would let sockets make only one move per slice.
+            await asyncio.sleep(0.001)
 
     async def _stay_connected(self) -> None:
         context, retry_s = self.core.context, FIRST_RETRY_S
         while True:
             try:
-                await self._converse()
+                # In a task of its own, where no connection error can replace our cancellation.
+                await race(self._converse())
             except* aiomqtt.MqttError as errors:
                 if context.online_since is not None:
                     retry_s = FIRST_RETRY_S
@@ -138,15 +142,17 @@ class Shell:
             # Otherwise Nagle's algorithm holds each small packet for the peer's delayed ack.
             socket_options=[(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)],
         )
-        async with client, asyncio.TaskGroup() as tasks:
+        async with client:
             context.log.info("connected to %s:%d", self._broker.host, self._broker.port)
             self.core.connected(self.clock())
             self.flush()
-            tasks.create_task(self._send(client))
-            async for message in client.messages:
-                topic, payload = message.topic.value, message.payload
-                self.core.receive(topic, payload, self.clock(), retained=message.retain)
-                self.flush()
+            await race(self._send(client), self._receive(client))
+
+    async def _receive(self, client: aiomqtt.Client) -> None:
+        async for message in client.messages:
+            topic, payload = message.topic.value, message.payload
+            self.core.receive(topic, payload, self.clock(), retained=message.retain)
+            self.flush()
 
     async def _send(self, client: aiomqtt.Client) -> None:
         subscribed: set[str] = set()

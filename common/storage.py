@@ -29,14 +29,24 @@ def create_records(db: Database) -> None:
 class Storage:
     def __init__(self, db: Database) -> None:
         self._db = db
+        self._failure: sqlite3.Error | None = None
 
     def load(self) -> list[Write]:
         rows = self._db.execute("SELECT collection, key, value FROM records ORDER BY rowid")
         return [Write(*row) for row in rows]
 
     def commit(self, writes: Sequence[Write]) -> None:
-        if not writes:
-            return
+        """After one failure every commit fails: the core has run ahead of what is stored."""
+        if self._failure is not None:
+            raise self._failure
+        try:
+            if writes:
+                self._apply(writes)
+        except sqlite3.Error as error:
+            self._failure = error
+            raise
+
+    def _apply(self, writes: Sequence[Write]) -> None:
         with self._db.atomic():
             self._db.conn.executemany(
                 "DELETE FROM records WHERE collection = ? AND key = ?",

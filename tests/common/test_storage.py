@@ -4,7 +4,7 @@ from contextlib import closing
 import pytest
 
 from common.errors import InputError
-from common.state import State
+from common.state import State, Write
 from common.storage import open_storage
 
 
@@ -20,6 +20,13 @@ def test_records_come_back_in_order_and_the_file_is_private(tmp_path):
         assert {each.stat().st_mode & 0o777 for each in tmp_path.iterdir()} == {0o600}
     with open_storage(path, "f", "m") as storage:
         assert list(State(storage.load()).table("numbers", int).items()) == [("c", 0), ("b", 3)]
+
+
+def test_after_a_failed_commit_nothing_passes_for_stored(tmp_path):
+    with open_storage(tmp_path / "state.sqlite", "f", "m") as storage:
+        for writes in ([Write("numbers", None, b"1")], []):
+            with pytest.raises(sqlite3.IntegrityError):
+                storage.commit(writes)
 
 
 def reopen(path, federation="f", member="m"):
