@@ -1,0 +1,55 @@
+"""The manual names every command, option, config key, event and message."""
+
+import re
+from typing import get_args
+
+import msgspec
+import pytest
+import typer
+
+from agent.config import StationConfig, VehicleConfig
+from agent.station.core import StationCore
+from agent.vehicle.core import VehicleCore
+from agent.vehicle.ranking import RankedList
+from cloudletchain.cli import app
+from firmware_sim.demo.run import DemoResult
+from firmware_sim.fit.run import FitResult
+from tests.support import MESSAGE_KINDS, REPOSITORY
+
+REFERENCE = (REPOSITORY / "docs" / "reference.md").read_text()
+
+
+def commands(group, prefix=""):
+    for name, command in group.commands.items():
+        if hasattr(command, "commands"):
+            yield from commands(command, f"{name} ")
+        else:
+            yield prefix + name, command
+
+
+def test_every_command_is_listed_with_its_options():
+    for name, command in commands(typer.main.get_command(app)):
+        row = next(line for line in REFERENCE.splitlines() if f"`{name}`" in line.split(" | ")[0])
+        options = {option for each in command.params for option in each.opts if option[0] == "-"}
+        assert set(re.findall(r"`(--[\w-]+)`", row)) == options, name
+
+
+def test_every_key_event_and_message_is_listed():
+    requests = get_args(VehicleCore.REQUESTS | StationCore.REQUESTS)
+    _, types = msgspec.json.schema_components(
+        [VehicleConfig, StationConfig, *requests], schema_hook=lambda _: {"type": "string"}
+    )
+    names = {key for each in types.values() for key in each["properties"]}
+    names |= {request.__struct_config__.tag for request in requests} | MESSAGE_KINDS.keys()
+    names |= {key for each in (DemoResult, FitResult, RankedList) for key in each.__struct_fields__}
+    assert [name for name in names if not re.search(rf"`\[?{name}]?`", REFERENCE)] == []
+
+
+@pytest.mark.parametrize(
+    "page", [REPOSITORY / "README.md", *REPOSITORY.glob("docs/*.md")], ids=lambda p: p.name
+)
+def test_links_and_module_names_lead_somewhere(page):
+    text = page.read_text()
+    linked = [page.parent / target for target in re.findall(r"]\((?!http)([^)#]+)", text)]
+    named = [REPOSITORY / path for path in re.findall(r"`(\w+/[\w/]+\.py)`", text)]
+    assert [path for path in linked + named if not path.exists()] == []
