@@ -1,6 +1,7 @@
 """Dates and times in their common spellings. Whether day or month comes first is never guessed."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from datetime import UTC, date, datetime, time, timedelta, timezone
 from functools import lru_cache
@@ -12,6 +13,8 @@ from common.files.decimals import MISSING
 from common.files.table import Row, Table
 
 DateOrder = Literal["dmy", "mdy"]
+# One or two month-long stays can be chargers that never reported an end.
+TELLING_NIGHTS = 3
 
 _CLOCK = (
     r"(?P<hour>\d\d?)(?:[:.](?P<minute>\d\d)|(?= ?[ap]))(?:[:.](?P<second>\d\d(?:[.,]\d+)?))?"
@@ -120,6 +123,19 @@ class Moments:
             raise table.error(row, columns.time or columns.date, cause) from None
 
 
+def _order_of_nights(table: Table, columns: Sequence[str]) -> DateOrder | None:
+    """Stays over midnight show which number is the day: the other way, each would last a month."""
+    steps: Counter[tuple[int, int]] = Counter()
+    for row in table.rows:
+        start, end = (_YEAR_LAST.fullmatch(_split(table.cell(row, each))[0]) for each in columns)
+        if start and end:
+            steps[int(end[1]) - int(start[1]), int(end[2]) - int(start[2])] += 1
+    day_first, month_first = steps[1, 0], steps[0, 1]
+    if min(day_first, month_first) or max(day_first, month_first) < TELLING_NIGHTS:
+        return None
+    return "dmy" if day_first else "mdy"
+
+
 def _settle_order(table: Table, columns: Sequence[str], given: DateOrder | None) -> DateOrder:
     order, reason = given, f"--date-order is {given}"
     ambiguous: tuple[Row, str] | None = None
@@ -136,7 +152,7 @@ def _settle_order(table: Table, columns: Sequence[str], given: DateOrder | None)
                     order, reason = shown, f"line {row.line} is {shown}; use one order throughout"
                 elif order != shown:
                     raise table.error(row, column, f"can only be {shown}, but {reason}")
-    if order is None and ambiguous:
+    if order is None and ambiguous and not (order := _order_of_nights(table, columns)):
         cause = "could have the day or the month first; say which with --date-order dmy|mdy"
         raise table.error(*ambiguous, cause)
     return order or "dmy"

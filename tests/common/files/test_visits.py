@@ -78,6 +78,16 @@ def test_an_unsettled_date_order_needs_the_option(write):
     assert one_visit(write, "01/02/2024 10:00", "mdy").started_at == at(2024, 1, 2, 10)
 
 
+@pytest.mark.parametrize("spelling", ["0{}/09/2018", "09/0{}/2018"])
+def test_three_stays_over_midnight_settle_the_date_order(write, spelling):
+    rows = [
+        f"p,,{spelling.format(day)} 23:00,{spelling.format(day + 1)} 06:00,5" for day in (1, 2, 3)
+    ]
+    assert read_visits(write(PLAIN, *rows)).visits[0].started_at == at(2018, 9, 1, 23)
+    with pytest.raises(InputError, match="--date-order"):
+        read_visits(write(PLAIN, *rows[:2]))
+
+
 def test_any_row_settles_the_date_order_and_none_may_contradict_it(write):
     rows = [f"p,,{day} 10:00,{day} 11:00,5" for day in ("01/02/24", "01/13/24", "13/01/24")]
     assert read_visits(write(PLAIN, *rows[:2])).visits[0].started_at == at(2024, 1, 2, 10)
