@@ -192,7 +192,9 @@ def test_a_car_hears_nothing_of_other_cars_and_opens_only_its_own_receipts(run):
     parts = [each.message for each in run.all(Receipts)]
     assert all(len(part.sealed) % 8 == 0 for part in parts)
     counts = Counter(b"".join(sealed for part in parts for sealed in part.sealed))
-    assert max(counts.values()) < 1.25 * min(counts.values()), "receipts look like random bytes"
+    expected = counts.total() / 256
+    # Chi-squared with 255 degrees of freedom: random bytes pass 450 once in 1e12 runs.
+    assert sum((counts[byte] - expected) ** 2 / expected for byte in range(256)) < 450
 
 
 def test_a_claim_goes_to_every_zone_alike_and_only_its_station_can_read_it(run):
