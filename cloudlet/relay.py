@@ -11,7 +11,6 @@ from dataclasses import dataclass, field
 
 from common.claims import unwrap
 from common.core import Context, Duty, Handlers
-from common.crypto.oprf import POINT_BYTES
 from common.errors import BadMessageError
 from common.evaluations import SIGNATURE_BYTES
 from common.messages import (
@@ -50,7 +49,6 @@ class Relay(Duty):
         self._pending: dict[str, PendingBatch] = {}
         self._claims_sent: Counter[tuple[str, str]] = Counter()
         self._quota = RoundQuota(context, QUERIES_PER_ROUND)
-        self._query_bytes = self.federation.terms.max_visits * POINT_BYTES
 
     def handlers(self) -> Handlers:
         return {Claims: self._on_claims, Query: self._on_query, Evaluations: self._on_evaluations}
@@ -77,7 +75,7 @@ class Relay(Duty):
     def _on_query(self, signed: Signed[Query]) -> None:
         query = signed.message
         self._require_ours(query)
-        if len(query.points) != self._query_bytes:
+        if len(query.points) != self.federation.query_bytes:
             raise BadMessageError("malformed", "it is not padded to the round's size")
         self._quota.spend(f"{signed.sender}/{query.zone}", query.round, 1)
         self._queries[query.zone].append(query)
@@ -86,10 +84,11 @@ class Relay(Duty):
         batch = self._pending.get(signed.message.batch)
         if batch is None:
             raise BadMessageError("stale", "its batch has been answered")
-        if self.federation.zone_of[signed.sender] != batch.zone:
-            raise BadMessageError("unexpected", "its station is in another zone")
+        self.federation.require_station_in(batch.zone, signed.sender)
         answers = signed.message.answers
-        if [*map(len, answers)] != [self._query_bytes + SIGNATURE_BYTES] * len(batch.reply_to):
+        if [*map(len, answers)] != [self.federation.query_bytes + SIGNATURE_BYTES] * len(
+            batch.reply_to
+        ):
             raise BadMessageError("malformed", "it does not match its batch")
         batch.answers[signed.sender] = answers
         if len(batch.answers) == len(self.federation.zone[batch.zone].stations):

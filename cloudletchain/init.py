@@ -25,7 +25,7 @@ def init(
     round_days: Annotated[float, typer.Option(help="The length of a round.")] = 7,
     tick_s: Annotated[float, typer.Option(help="Seconds between offers.")] = 10,
     solver: options.SolverName = "newton",
-    key_bits: options.KeyBits = 3072,
+    key_bits: options.KeyBits = options.DEFAULT_KEY_BITS,
     broker_host: Annotated[str, typer.Option(help="Goes into every config.")] = "127.0.0.1",
     broker_port: Annotated[int, typer.Option(help="Goes into every config.")] = 1883,
     broker_ca: Annotated[

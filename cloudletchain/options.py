@@ -13,6 +13,8 @@ from common.errors import InputError
 if TYPE_CHECKING:
     from rich.console import RenderableType
 
+DEFAULT_KEY_BITS = 3072
+
 ConfigFile = Annotated[Path, typer.Option("--config", help="The daemon's TOML file.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document and nothing else.")]
 KeyBits = Annotated[int, typer.Option(help="Size of the Paillier key, 2048 to 4096.")]

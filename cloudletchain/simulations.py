@@ -53,7 +53,7 @@ def demo(
     seed: Annotated[int, typer.Option(help="For what is generated; never for keys or noise.")] = 1,
     cloudlets: options.Cloudlets = 4,
     solver: options.SolverName = "newton",
-    key_bits: options.KeyBits = 3072,
+    key_bits: options.KeyBits = options.DEFAULT_KEY_BITS,
     out: Annotated[Path | None, typer.Option(help="Where to put the report and databases.")] = None,
     as_json: options.AsJson = False,
 ) -> None:
@@ -112,7 +112,7 @@ def fit(
     noise_multiplier: Annotated[
         float | None, typer.Option(help="Noise over sensitivity. By default, that for epsilon 4.")
     ] = None,
-    key_bits: options.KeyBits = 3072,
+    key_bits: options.KeyBits = options.DEFAULT_KEY_BITS,
     as_json: options.AsJson = False,
 ) -> None:
     """Fit a ridge regression across two or three tables, through the encrypted protocol."""

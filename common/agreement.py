@@ -68,6 +68,12 @@ def objective_of(schema: Schema, model: Model) -> Objective:
     return Objective(schema, sums, model.noise_variance)
 
 
+def loss_terms_of(schema: Schema, model: Model) -> dict[str, float]:
+    """The first output's, at the model's own weights."""
+    terms = objective_of(schema, model).loss_terms(theta_of(schema, model))
+    return {name: float(term[0]) for name, term in terms.items()}
+
+
 def _agree(a: Model, b: Model) -> bool:
     same_sums = msgspec.structs.replace(a, theta=b.theta) == b
     return same_sums and np.allclose(a.theta, b.theta, rtol=THETA_TOLERANCE, atol=THETA_TOLERANCE)

@@ -5,9 +5,6 @@ It names no station: a car knows whose it is from its place in the zone's order.
 
 import hashlib
 
-from cryptography.exceptions import InvalidSignature
-from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
-
 from common.errors import BadMessageError
 from common.federation import Federation
 from common.identity import Identity
@@ -29,9 +26,7 @@ def sign_evaluation(
 def verify_evaluation(federation: Federation, station: str, query: bytes, signed: bytes) -> bytes:
     """The evaluated points. Raises BadMessageError."""
     evaluated, signature = signed[: len(query)], signed[len(query) :]
-    key = Ed25519PublicKey.from_public_bytes(federation.station[station].verify_key)
-    try:
-        key.verify(signature, _covered(federation, query, evaluated))
-    except InvalidSignature:
-        raise BadMessageError("forged", "a station's evaluation has been altered") from None
+    covered = _covered(federation, query, evaluated)
+    if not federation.station[station].has_signed(covered, signature):
+        raise BadMessageError("forged", "a station's evaluation has been altered")
     return evaluated

@@ -9,9 +9,13 @@ from functools import cached_property
 from typing import Annotated, Literal
 
 import msgspec
+from cryptography.exceptions import InvalidSignature
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 from msgspec import Meta
 
+from common.crypto.oprf import POINT_BYTES
 from common.crypto.paillier import MAX_KEY_BITS, MIN_KEY_BITS, PublicKey
+from common.errors import BadMessageError
 from common.model import privacy
 from common.model.layout import Layout
 from common.model.schema import Schema
@@ -30,6 +34,13 @@ class Member(Record, frozen=True):
     id: Id
     verify_key: Key
     sealing_key: Key
+
+    def has_signed(self, covered: bytes, signature: bytes) -> bool:
+        try:
+            Ed25519PublicKey.from_public_bytes(self.verify_key).verify(signature, covered)
+        except InvalidSignature:
+            return False
+        return True
 
 
 class Station(Member, frozen=True):
@@ -128,3 +139,15 @@ class Federation(Record, frozen=True, dict=True):
     def share_deviation(self) -> float:
         faults = self.committee.faults
         return privacy.share_deviation(self.schema, self.terms, committee_faults=faults)
+
+    @property
+    def query_bytes(self) -> int:
+        return self.terms.max_visits * POINT_BYTES
+
+    def require_station_in(self, zone: str, station: str) -> None:
+        if self.zone_of[station] != zone:
+            raise BadMessageError("unexpected", "its station is in another zone")
+
+    def require_server_of(self, zone: str, cloudlet: str) -> None:
+        if cloudlet not in self.servers[zone]:
+            raise BadMessageError("unexpected", "its sender does not serve this zone")

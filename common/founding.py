@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import msgspec
 
 from common.crypto import threshold
-from common.crypto.paillier import DEFAULT_KEY_BITS, generate_key
+from common.crypto.paillier import generate_key
 from common.errors import InputError
 from common.federation import Committee, Federation, Station
 from common.identity import Identity
@@ -39,7 +39,7 @@ def found(
     schedule: Schedule,
     faults: int = 1,
     solver: Solver = "newton",
-    key_bits: int = DEFAULT_KEY_BITS,
+    key_bits: int,
 ) -> Founding:
     """With fewer than four cloudlets no fault is tolerated, and each holds the whole exponent."""
     if cloudlets < 4 and faults == 1:

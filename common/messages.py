@@ -11,7 +11,7 @@ from common.crypto.oprf import POINT_BYTES
 from common.crypto.sealing import OVERHEAD_BYTES
 from common.federation import Role
 from common.model.privacy import LARGEST_COHORT
-from common.schedule import RECEIPT_ROUNDS, Timestamp
+from common.schedule import Timestamp, shelf_of
 from common.site import Record, Site
 from common.zones import MAX_STATIONS, Id
 
@@ -206,8 +206,7 @@ class Receipts(RoundMessage, frozen=True):
 
     @property
     def shelf(self) -> int:
-        """Periods take turns on the same topics, which bounds what the broker retains."""
-        return self.round % RECEIPT_ROUNDS
+        return shelf_of(self.round)
 
 
 class Upload(RoundMessage, frozen=True):

@@ -15,8 +15,7 @@ DEFAULT_VALUE_OF_TIME_PER_HOUR = 15.0
 
 
 def require_enrolled_site(federation: Federation, signed: Signed[Offer]) -> None:
-    if signed.message.zone != federation.zone_of[signed.sender]:
-        raise BadMessageError("unexpected", "its station is in another zone")
+    federation.require_station_in(signed.message.zone, signed.sender)
     if signed.message.site.kind != federation.station[signed.sender].kind:
         raise BadMessageError("unexpected", "its station is enrolled as another kind")
 

@@ -26,6 +26,16 @@ RECEIPT_ROUNDS = 2
 Timestamp = Annotated[float, Meta(ge=0, le=1e11)]
 
 
+def shelf_of(period: int) -> int:
+    """Periods take turns on the same topics, which bounds what the broker retains."""
+    return period % RECEIPT_ROUNDS
+
+
+def oldest_period_in(round_number: int) -> int:
+    """The earliest period whose receipts are up during this round."""
+    return max(0, round_number + 1 - RECEIPT_ROUNDS)
+
+
 class Schedule(Record, frozen=True):
     starts_at: Timestamp
     round_s: Annotated[float, Meta(gt=0, le=366 * DAY_S)]

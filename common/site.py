@@ -4,7 +4,7 @@ from datetime import datetime, time
 from typing import Annotated, Literal, get_args
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, convert, to_builtins
 
 Kind = Literal["charger", "fuel"]
 Plug = Literal["type1", "type2", "ccs1", "ccs2", "chademo", "nacs", "gbt"]
@@ -12,6 +12,8 @@ Fuel = Literal["e5", "e10", "b7", "b7_premium", "b10", "hvo", "lpg"]
 Day = Literal["mon", "tue", "wed", "thu", "fri", "sat", "sun"]
 DAYS: tuple[Day, ...] = get_args(Day)
 MAX_BANKS = 16
+# Below this a charge is alternating current, and slow for other reasons.
+RAPID_KW = 43.0
 
 Latitude = Annotated[float, Meta(ge=-90, le=90)]
 Longitude = Annotated[float, Meta(ge=-180, le=180)]
@@ -91,6 +93,10 @@ class Site(Record, frozen=True):
     @property
     def kind(self) -> Kind:
         return self.banks[0].products[0].kind
+
+    def validate(self) -> None:
+        """Apply the fields' bounds, which msgspec checks only on decoding. Raises ValueError."""
+        convert(to_builtins(self), Site)
 
     def local_time(self, at: float) -> datetime:
         return datetime.fromtimestamp(at, ZoneInfo(self.timezone))

@@ -10,8 +10,6 @@ from dataclasses import dataclass
 from typing import Annotated, Generic, TypeVar
 
 import msgspec
-from cryptography.exceptions import InvalidSignature
-from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 from msgspec import Meta
 
 from common.errors import BadMessageError
@@ -97,10 +95,8 @@ def verify(federation: Federation, kind: type[M], payload: bytes) -> Signed[M]:
         raise BadMessageError("forged", f"the sender is not an enrolled {kind.SENDER}")
     topic_name = topic(federation, kind, message.address(member.id))
     covered = _covered(federation, topic_name, member.id, envelope.sent_at_us, envelope.body)
-    try:
-        Ed25519PublicKey.from_public_bytes(member.verify_key).verify(envelope.signature, covered)
-    except InvalidSignature:
-        raise BadMessageError("forged", "the signature is wrong") from None
+    if not member.has_signed(covered, envelope.signature):
+        raise BadMessageError("forged", "the signature is wrong")
     return Signed(message, member.id, envelope.sent_at_us / 1e6, topic_name, payload)
 
 

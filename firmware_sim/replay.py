@@ -7,12 +7,12 @@ from datetime import UTC, datetime
 from random import Random
 
 from agent.config import Car
-from agent.vehicle.history import RAPID_KW
 from common.errors import InputError
 from common.files.stations import Stations
 from common.files.visits import LoggedVisit, VisitLog
 from common.model.privacy import SMALLEST_COHORT
 from common.schedule import DAY_S
+from common.site import RAPID_KW
 from firmware_sim.scenario import Scenario, Visit
 from firmware_sim.town import HYBRID_TANK, refuels, without_clashes
 

@@ -43,7 +43,7 @@ class StationCore(Core):
         match request:
             case VisitStarted():
                 require_not_future(request.at, self.context.now)
-                if self._history.start(request) is not None:
+                if self._history.start(request):
                     self._offers.note_arrival(request.bank, request.at)
             case VisitEnded():
                 require_not_future(request.at, self.context.now)

@@ -5,7 +5,6 @@ from statistics import fmean, median
 
 from agent.inputs.events import VisitEnded, VisitStarted
 from common.errors import InputError
-from common.model.schema import Values
 from common.site import Product, Record, Site
 from common.state import State
 
@@ -84,8 +83,8 @@ class SiteHistory:
                 values["site_slowness"] = service_min / nameplate_min
         return values
 
-    def start(self, event: VisitStarted) -> Values | None:
-        """The visit's features, or None if it had been reported already."""
+    def start(self, event: VisitStarted) -> bool:
+        """False if it had been reported already."""
         if event.bank >= len(self._site.banks):
             raise InputError(f"no bank {event.bank}: this site has {len(self._site.banks)}, from 0")
         bank = self._site.banks[event.bank]
@@ -94,7 +93,7 @@ class SiteHistory:
             raise InputError(f"bank {event.bank} does not sell {event.product}")
         known = self._running.get(event.visit)
         if known is not None and known.started_at == event.at:
-            return None
+            return False
         values = self.values(event.bank, product, event.at, event.at - DECISION_LEAD_S)
         self._running[event.visit] = Running(event.bank, event.at, product.power_kw, values)
         # Ends get lost, and logs overlap a little. This bounds the table and allows for both.
@@ -103,7 +102,7 @@ class SiteHistory:
         )
         for _, key in in_bank[: -4 * bank.ports]:
             del self._running[key]
-        return values
+        return True
 
     def end(self, event: VisitEnded) -> Running | None:
         """The visit that ended, or None if it delivered nothing to learn from."""

@@ -8,7 +8,6 @@ from common import claims
 from common.agreement import ModelFollower
 from common.claims import Claim
 from common.core import Context, Duty, Handlers
-from common.errors import BadMessageError
 from common.messages import WAIT_STEP_MIN, WAIT_STEPS, BankOffer, ClaimBatch, Offer, Score
 from common.model.schema import Floats, Values
 from common.site import Site
@@ -59,8 +58,7 @@ class Offers(Duty):
         return [self.context.topic(ClaimBatch, self._zone, "+")]
 
     def _on_claims(self, signed: Signed[ClaimBatch]) -> None:
-        if signed.sender not in self.federation.servers[self._zone]:
-            raise BadMessageError("unexpected", "its sender does not serve this zone")
+        self.federation.require_server_of(self._zone, signed.sender)
         for sealed in signed.message.sealed:
             claim = claims.open_claim(self.federation, self.context.identity.sealing_key, sealed)
             if claim is None or claim.arrives_at > self.context.now + CLAIM_HORIZON_S:

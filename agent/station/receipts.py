@@ -20,7 +20,7 @@ from common.errors import BadMessageError
 from common.evaluations import sign_evaluation
 from common.messages import Evaluations, QueryBatch, Receipts
 from common.quota import QUERIES_PER_ROUND, RoundQuota
-from common.schedule import RECEIPT_ROUNDS
+from common.schedule import RECEIPT_ROUNDS, oldest_period_in, shelf_of
 from common.sequences import chunks
 from common.site import Record
 from common.wire import Signed
@@ -46,7 +46,6 @@ class ReceiptDesk(Duty):
         self._zone = self.federation.zone_of[context.identity.id]
         self._visits = context.state.table("visits", StationVisit)
         self._posted = context.state.table("posted", int)
-        self._query_bytes = self.federation.terms.max_visits * POINT_BYTES
         self._posting: set[int] = set()
         # No cloudlet can ask more than all the cars together could.
         self._quota = RoundQuota(context, QUERIES_PER_ROUND * len(self.federation.vehicles))
@@ -62,9 +61,8 @@ class ReceiptDesk(Duty):
 
     def _on_queries(self, signed: Signed[QueryBatch]) -> None:
         batch = signed.message
-        if signed.sender not in self.federation.servers[self._zone]:
-            raise BadMessageError("unexpected", "its sender does not serve this zone")
-        queries, extra = divmod(len(batch.points), self._query_bytes)
+        self.federation.require_server_of(self._zone, signed.sender)
+        queries, extra = divmod(len(batch.points), self.federation.query_bytes)
         if extra or not queries:
             raise BadMessageError("malformed", "it does not hold whole queries")
         self._quota.spend(signed.sender, batch.round, queries)
@@ -77,7 +75,7 @@ class ReceiptDesk(Duty):
             slices.append(oprf.evaluate(identity.alignment_key, points))
             yield
         queries, results = (
-            chunks(each, self._query_bytes) for each in (batch.points, b"".join(slices))
+            chunks(each, self.federation.query_bytes) for each in (batch.points, b"".join(slices))
         )
         answers = tuple(
             sign_evaluation(self.federation, identity, query, evaluated)
@@ -87,7 +85,7 @@ class ReceiptDesk(Duty):
 
     def tick(self) -> None:
         schedule, now = self.federation.schedule, self.context.now
-        oldest = max(0, schedule.period(now) - RECEIPT_ROUNDS)
+        oldest = oldest_period_in(schedule.period(now) - 1)
         # Visits age by later visits as well as by the clock, so a wild clock deletes none.
         newest = max((visit.period for visit in self._visits.values()), default=0)
         self._visits.discard_where(
@@ -97,7 +95,7 @@ class ReceiptDesk(Duty):
         if open_round is None or not self._gate.is_open:
             return
         for period in range(oldest, open_round + 1):
-            is_posted = self._posted.get(str(period % RECEIPT_ROUNDS)) == period
+            is_posted = self._posted.get(str(shelf_of(period))) == period
             if not is_posted and period not in self._posting:
                 self._posting.add(period)
                 self.context.jobs.append(self._post(period))
@@ -135,7 +133,7 @@ class ReceiptDesk(Duty):
             yield receipts.seal_receipt(body, outputs, period)
 
     def _publish(self, period: int, batch: list[StationVisit | None], sealed: list[bytes]) -> None:
-        shelf, epoch = period % RECEIPT_ROUNDS, self.federation.committee.epoch
+        shelf, epoch = shelf_of(period), self.federation.committee.epoch
         parts = chunks(sealed, Receipts.MAX_BYTES // 2 // len(sealed[0])) if sealed else [[]]
         self.context.forget(Receipts, self._zone, shelf)
         for number, part in enumerate(parts):

@@ -22,7 +22,7 @@ from common.messages import Query, QueryReply, Receipts
 from common.model.layout import Receipt
 from common.quota import QUERIES_PER_ROUND
 from common.receipts import ReceiptShelf, sealed_bytes
-from common.schedule import ALIGNMENT_PATIENCE_TICKS, RECEIPT_ROUNDS, RELAY_PATIENCE_TICKS
+from common.schedule import ALIGNMENT_PATIENCE_TICKS, RELAY_PATIENCE_TICKS, shelf_of
 from common.site import Record
 from common.wire import Signed
 
@@ -96,7 +96,7 @@ class Alignment:
         for zone, query in self._queries.items():
             yield self._context.topic(QueryReply, query.reply_to)
             for period in self._periods:
-                yield self._context.topic(Receipts, zone, period % RECEIPT_ROUNDS, "#")
+                yield self._context.topic(Receipts, zone, shelf_of(period), "#")
 
     def _lacks_answers(self, zone: str) -> bool:
         return len(self._queries[zone].evaluations) < len(self._federation.zone[zone].stations)
@@ -131,8 +131,7 @@ class Alignment:
         require_credible(self._context, part)
         if part.round not in self._periods or part.zone not in self._queries:
             return
-        if self._federation.zone_of[signed.sender] != part.zone:
-            raise BadMessageError("unexpected", "its station is in another zone")
+        self._federation.require_station_in(part.zone, signed.sender)
         ciphertexts = layout.receipt_ciphertexts(self._federation.station[signed.sender].kind)
         if {*map(len, part.sealed)} - {sealed_bytes(ciphertexts * layout.key.ciphertext_bytes)}:
             raise BadMessageError("malformed", "a receipt has the wrong size")

@@ -39,7 +39,7 @@ class VehicleCore(Core):
         self._history = CarHistory(car, context.federation.schema, context.state)
         self._lists = Lists(context)
         self._claimer = Claimer(context, self._lists)
-        # With its time. Never stored, so the state file holds no position.
+        # With its time. Never stored, so the state file holds no route.
         self._reading: tuple[Reading, float] | None = None
         super().__init__(context, [self.models, self._lists, self._claimer, self.learner])
 

@@ -13,13 +13,11 @@ import numpy as np
 from agent.config import Car
 from agent.inputs.events import Conditions, VisitMade
 from common.model.schema import Floats, Schema, Values
-from common.site import Kind, Record
+from common.site import RAPID_KW, Kind, Record
 from common.state import State
 
 # Assumed: the share of metered energy that reaches the battery.
 CHARGING_EFFICIENCY = 0.92
-# Below this a charge is alternating current, and slow for other reasons.
-RAPID_KW = 43.0
 # More than a car makes while its receipts stay up, so a repeated report is always recognised.
 REMEMBERED_VISITS = 256
 HABIT_VISITS = 30

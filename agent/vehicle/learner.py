@@ -19,7 +19,7 @@ from common.core import Context, Duty, Handlers
 from common.messages import Endorsement, QueryReply, Receipts, Upload
 from common.model import privacy
 from common.model.layout import Segment
-from common.schedule import RECEIPT_ROUNDS
+from common.schedule import oldest_period_in
 from common.site import Record
 from common.wire import Signed
 
@@ -137,7 +137,7 @@ class Learner(Duty):
 
     def _unspent(self, number: int) -> list[tuple[str, CarVisit]]:
         """Those whose receipts are still up in this round, or are yet to come."""
-        oldest = max(0, number + 1 - RECEIPT_ROUNDS)
+        oldest = oldest_period_in(number)
         return [
             (k, v) for k, v in self._visits.items() if v.spent_in is None and v.period >= oldest
         ]

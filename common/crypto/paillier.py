@@ -18,7 +18,6 @@ from phe.util import getprimeover
 from common.sequences import chunks
 
 MIN_KEY_BITS = 2048
-DEFAULT_KEY_BITS = 3072
 MAX_KEY_BITS = 4096
 # Each further bit doubles the table, which at 8 takes 45 MB for a 3072-bit key.
 MAX_WINDOW_BITS = 8

@@ -1,6 +1,5 @@
 """The plain station layout: a row for each charge point, gathered here into sites and banks."""
 
-import math
 import re
 import unicodedata
 from collections import Counter, defaultdict
@@ -14,10 +13,10 @@ import msgspec
 from common.errors import InputError
 from common.files.decimals import Numbers
 from common.files.table import Layout, Row, Table, quoted
-from common.site import Bank, Latitude, Longitude, Money, Plug, PowerKw, Product, Site
+from common.geo import distance_km
+from common.site import RAPID_KW, Bank, Latitude, Longitude, Money, Plug, PowerKw, Product, Site
 
 ASSUMED_PRICE_PER_KWH = 0.30
-RAPID_KW = 43
 SITE_SPAN_M = 500
 MAX_POINTS_PER_SITE = 500
 METRES_PER_DEGREE = 111_195
@@ -140,7 +139,7 @@ def _split_by_distance(south_to_north: list[ChargePoint]) -> list[list[ChargePoi
         while first_in_reach < len(groups) and groups[first_in_reach][0].latitude < reach:
             first_in_reach += 1
         for group in groups[first_in_reach:]:
-            if all(_distance_m(point, other) <= SITE_SPAN_M for other in group):
+            if all(1000 * distance_km(point, other) <= SITE_SPAN_M for other in group):
                 if len(group) == MAX_POINTS_PER_SITE:
                     raise InputError(
                         f"{point.place}: site {quoted(point.site)} has more than the limit of "
@@ -151,11 +150,6 @@ def _split_by_distance(south_to_north: list[ChargePoint]) -> list[list[ChargePoi
         else:
             groups.append([point])
     return groups
-
-
-def _distance_m(one: ChargePoint, other: ChargePoint) -> float:
-    east = (one.longitude - other.longitude) * math.cos(math.radians(one.latitude))
-    return METRES_PER_DEGREE * math.hypot(east, one.latitude - other.latitude)
 
 
 def _build_site(points: list[ChargePoint]) -> tuple[Site, dict[str, int]]:
@@ -172,8 +166,7 @@ def _build_site(points: list[ChargePoint]) -> tuple[Site, dict[str, int]]:
             access=first.access,
             **_site_terms(points),
         )
-        # msgspec checks constraints when it converts, not when it constructs.
-        msgspec.convert(msgspec.to_builtins(site), Site)
+        site.validate()
     except ValueError as error:
         raise InputError(f"{first.place}: site {quoted(first.site)}: {error}") from None
     return site, {point.id: list(ports).index(point.products) for point in points}

@@ -5,8 +5,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime, time
 
-import msgspec
-
 from common.errors import InputError
 from common.files.dates import parse_clock
 from common.files.decimals import Numbers
@@ -79,9 +77,8 @@ def read_forecourts(table: Table, skipped: Counter[str]) -> Iterator[Forecourt]:
             name, banks = table.text(row, _NAME) or node, (Bank(ASSUMED_PUMPS, products),)
             site = Site(name, latitude, longitude, banks, hours=hours, timezone="Europe/London")
             try:
-                # msgspec checks constraints when it converts, not when it constructs.
-                msgspec.convert(msgspec.to_builtins(site), Site)
-            except msgspec.ValidationError as error:
+                site.validate()
+            except ValueError as error:
                 raise InputError(f"{table.place(row)}: {error}") from None
             yield Forecourt(node, table.place(row), site)
 

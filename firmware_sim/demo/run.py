@@ -8,7 +8,7 @@ from pathlib import Path
 from agent.inputs.events import ClaimStation, Reading
 from agent.vehicle.learner import PrivacySpent
 from agent.vehicle.ranking import Entry
-from common.agreement import objective_of, theta_of
+from common.agreement import loss_terms_of
 from common.config import BrokerConfig
 from common.crypto.paillier import encryptor_for
 from common.founding import Founding, found
@@ -87,10 +87,8 @@ def _reading(scenario: Scenario) -> Reading:
 def _summary(fleet: Fleet, number: int) -> RoundSummary:
     schema, model = fleet.federation.schema, fleet.vehicles[0].models.model
     assert model is not None
-    terms = objective_of(schema, model).loss_terms(theta_of(schema, model))
     matched = sum(car.learner.rounds[str(number)].visits for car in fleet.vehicles)
-    loss_terms = {name: float(term[0]) for name, term in terms.items()}
-    return RoundSummary(number, model.cohort_size, matched, loss_terms)
+    return RoundSummary(number, model.cohort_size, matched, loss_terms_of(schema, model))
 
 
 async def run_demo(
@@ -103,6 +101,7 @@ async def run_demo(
     federation, reading = founding.federation, _reading(scenario)
     schedule = federation.schedule
     rounds = round((scenario.learn_until - scenario.starts_at) / schedule.round_s)
+    # Held to the end, so that every party uses this table instead of building its own.
     _shared_table = encryptor_for(federation.layout.key, len(scenario.visits))
     async with open_stage(
         founding, broker, folder, _last_asking_time(schedule.opens_at(0))

@@ -14,7 +14,7 @@ from agent.station.receipts import ReceiptDesk, StationVisit
 from agent.vehicle.alignment import CarVisit
 from agent.vehicle.learner import Learner
 from cloudlet.core import CloudletCore
-from common.agreement import objective_of, theta_of
+from common.agreement import loss_terms_of, theta_of
 from common.config import BrokerConfig
 from common.core import Context, Core
 from common.crypto.packing import SLOT_LIMIT
@@ -149,12 +149,12 @@ async def fit(
     encryptions = sum(
         len(tables[p].ids) * layout.receipt_ciphertexts(p) for p in schema.parties[1:]
     )
+    # Held to the end, so that every party uses this table instead of building its own.
     _shared_table = encryptor_for(layout.key, encryptions)
     with tempfile.TemporaryDirectory() as folder:
         records, model = await _run_round(founding, tables, broker, Path(folder))
 
     theta = theta_of(schema, model)
-    loss_terms = objective_of(schema, model).loss_terms(theta)
     noise = terms.noise_multiplier
     return FitResult(
         records=records,
@@ -162,7 +162,7 @@ async def fit(
             party: dict(zip(table.columns, theta[0, schema.weights[party]].tolist(), strict=True))
             for party, table in tables.items()
         },
-        loss_terms={name: float(term[0]) for name, term in loss_terms.items()},
+        loss_terms=loss_terms_of(schema, model),
         noise_multiplier=noise,
         epsilon=privacy.epsilon_for(noise_multiplier=noise, delta=privacy.DEFAULT_DELTA),
         delta=privacy.DEFAULT_DELTA,
