@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from math import exp
 
 from common import offers
-from common.core import Context, Duty, Handlers
+from common.context import Context
+from common.core import Duty, Handlers
 from common.errors import BadMessageError
 from common.messages import OFFER_LIFETIME_S, ListReply, ListRequest, Offer, ZoneChanges, ZoneList
 from common.wire import Signed
@@ -59,11 +60,22 @@ class Board:
 
 
 class Ranking(Duty):
-    def __init__(self, context: Context, zones: Iterable[str]) -> None:
+    def __init__(self, context: Context) -> None:
         super().__init__(context)
-        # Starting from the clock keeps a restart from repeating a sequence number.
-        self._boards = {zone: Board(int(context.now * 1000)) for zone in zones}
+        self._boards: dict[str, Board] = {}
         self._requests: Counter[str] = Counter()
+
+    def on_ledger(self) -> None:
+        # Starting from the clock keeps a restart from repeating a sequence number.
+        self._boards = {
+            zone: self._boards.get(zone) or Board(int(self.context.now * 1000))
+            for zone in self.federation.zones_served_by(self.context.identity.id)
+        }
+        for zone, board in self._boards.items():
+            gone = {*board.latest, *board.pushed} - {*self.federation.zone[zone].stations}
+            if gone:
+                board.latest = {s: each for s, each in board.latest.items() if s not in gone}
+                self._push(zone, board)
 
     def handlers(self) -> Handlers:
         return {Offer: self._on_offer, ListRequest: self._on_request}
@@ -79,7 +91,8 @@ class Ranking(Duty):
         return self._boards[zone]
 
     def _on_offer(self, signed: Signed[Offer]) -> None:
-        offers.require_enrolled_site(self.federation, signed)
+        self.federation.require_station_in(signed.message.zone, signed.sender)
+        offers.require_enrolled_kind(self.federation, signed)
         self._board(signed.message.zone).latest[signed.sender] = signed
 
     def _on_request(self, signed: Signed[ListRequest]) -> None:
@@ -99,9 +112,9 @@ class Ranking(Duty):
         now, follows = self.context.now, board.sequence
         news = {station: offer for station, offer in board.latest.items() if board.is_news(offer)}
         board.latest.clear()
-        live = {
-            s: offer for s, offer in (board.pushed | news).items() if offers.is_live(offer, now)
-        }
+        stations = self.federation.zone[zone].stations
+        known = (board.pushed | news).items()
+        live = {s: offer for s, offer in known if s in stations and offers.is_live(offer, now)}
         if live != board.pushed:
             board.pushed = live
             board.sequence += 1

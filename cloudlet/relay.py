@@ -8,9 +8,11 @@ import secrets
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 from common.claims import unwrap
-from common.core import Context, Duty, Handlers
+from common.context import Context
+from common.core import Duty, Handlers
 from common.errors import BadMessageError
 from common.evaluations import SIGNATURE_BYTES
 from common.messages import (
@@ -32,6 +34,8 @@ from common.wire import Signed
 # Per car and zone. A car sends one a tick at the most, but two can fall in one tick of ours.
 CLAIM_MESSAGES_PER_TICK = 2
 
+T = TypeVar("T")
+
 
 @dataclass
 class PendingBatch:
@@ -42,13 +46,19 @@ class PendingBatch:
 
 
 class Relay(Duty):
-    def __init__(self, context: Context, zones: Iterable[str]) -> None:
+    def __init__(self, context: Context) -> None:
         super().__init__(context)
-        self._claims: dict[str, list[bytes]] = {zone: [] for zone in zones}
-        self._queries: dict[str, list[Query]] = {zone: [] for zone in self._claims}
+        # By zone, with their senders, who may be revoked before the tick.
+        self._claims: dict[str, list[tuple[str, bytes]]] = {}
+        self._queries: dict[str, list[tuple[str, Query]]] = {}
         self._pending: dict[str, PendingBatch] = {}
         self._claims_sent: Counter[tuple[str, str]] = Counter()
-        self._quota = RoundQuota(context, QUERIES_PER_ROUND)
+        self._quota = RoundQuota(context)
+
+    def on_ledger(self) -> None:
+        zones = self.federation.zones_served_by(self.context.identity.id)
+        self._claims = {zone: self._claims.get(zone, []) for zone in zones}
+        self._queries = {zone: self._queries.get(zone, []) for zone in zones}
 
     def handlers(self) -> Handlers:
         return {Claims: self._on_claims, Query: self._on_query, Evaluations: self._on_evaluations}
@@ -68,17 +78,16 @@ class Relay(Duty):
         if self._claims_sent[key] > CLAIM_MESSAGES_PER_TICK:
             raise BadMessageError("over_quota", f"{signed.sender} claims too often")
         sealing_key, message = self.context.identity.sealing_key, signed.message
-        self._claims[message.zone] += unwrap(
-            self.federation, sealing_key, signed.sender, message.wrapped
-        )
+        sealed = unwrap(self.federation, sealing_key, signed.sender, message.wrapped)
+        self._claims[message.zone] += [(signed.sender, each) for each in sealed]
 
     def _on_query(self, signed: Signed[Query]) -> None:
         query = signed.message
         self._require_ours(query)
         if len(query.points) != self.federation.query_bytes:
             raise BadMessageError("malformed", "it is not padded to the round's size")
-        self._quota.spend(f"{signed.sender}/{query.zone}", query.round, 1)
-        self._queries[query.zone].append(query)
+        self._quota.spend(f"{signed.sender}/{query.zone}", query.round, 1, limit=QUERIES_PER_ROUND)
+        self._queries[query.zone].append((signed.sender, query))
 
     def _on_evaluations(self, signed: Signed[Evaluations]) -> None:
         batch = self._pending.get(signed.message.batch)
@@ -91,15 +100,14 @@ class Relay(Duty):
         ):
             raise BadMessageError("malformed", "it does not match its batch")
         batch.answers[signed.sender] = answers
-        if len(batch.answers) == len(self.federation.zone[batch.zone].stations):
+        if batch.answers.keys() >= set(self.federation.zone[batch.zone].stations):
             self._reply(signed.message.batch)
 
     def _reply(self, batch_id: str) -> None:
         batch = self._pending.pop(batch_id)
-        stations = self.federation.zone[batch.zone].stations
         for index, reply_to in enumerate(batch.reply_to):
-            answers = (batch.answers[s][index] if s in batch.answers else b"" for s in stations)
-            self.context.send(QueryReply(reply_to, tuple(answers)))
+            answers = {station: each[index] for station, each in sorted(batch.answers.items())}
+            self.context.send(QueryReply(reply_to, answers))
 
     def tick(self) -> None:
         self._claims_sent.clear()
@@ -110,15 +118,19 @@ class Relay(Duty):
             self._forward_claims(zone)
             self._forward_queries(zone)
 
+    def _shuffle_out(self, held: list[tuple[str, T]]) -> list[T]:
+        nameless = [each for car, each in held if car in self.federation.vehicles]
+        held.clear()
+        secrets.SystemRandom().shuffle(nameless)
+        return nameless
+
     def _forward_claims(self, zone: str) -> None:
-        sealed, self._claims[zone] = self._claims[zone], []
-        secrets.SystemRandom().shuffle(sealed)
+        sealed = self._shuffle_out(self._claims[zone])
         for batch in chunks(sealed, MAX_CLAIMS_PER_BATCH):
             self.context.send(ClaimBatch(zone, tuple(batch)))
 
     def _forward_queries(self, zone: str) -> None:
-        queries, self._queries[zone] = self._queries[zone], []
-        secrets.SystemRandom().shuffle(queries)
+        queries = self._shuffle_out(self._queries[zone])
         fitting = MAX_POINTS_PER_BATCH // self.federation.terms.max_visits
         for batch in chunks(queries, min(fitting, MAX_QUERIES_PER_BATCH)):
             batch_id = secrets.token_hex(16)

@@ -4,8 +4,9 @@ import sys
 
 import typer
 
-from cloudletchain import daemons, simulations
+from cloudletchain import daemons, membership, simulations, upkeep
 from cloudletchain.init import init
+from cloudletchain.ledger import ledger
 from common.errors import InputError, first_of
 
 app = typer.Typer(
@@ -16,9 +17,13 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (simulations.demo, simulations.fit, init, daemons.recommend):
+for command in (
+    *(simulations.demo, simulations.fit, daemons.recommend, init),
+    *(membership.invite, membership.enrol, membership.members, membership.revoke),
+    *(upkeep.deal, upkeep.rollback, upkeep.broker_files),
+):
     app.command()(command)
-for group in (daemons.agent, daemons.node, daemons.audit):
+for group in (daemons.agent, daemons.node, daemons.audit, ledger):
     app.add_typer(group)
 
 

@@ -21,18 +21,6 @@ audit = typer.Typer(name="audit", help="An agent's audit gate.", no_args_is_help
 POLL_S = 0.02
 
 
-def _load(path: Path, *roles: str) -> Any:
-    from agent.config import StationConfig, VehicleConfig
-    from cloudlet.config import CloudletConfig
-    from common.config import load_config
-
-    config = load_config(path, VehicleConfig | StationConfig | CloudletConfig)
-    if config.role not in roles:
-        wanted = " or ".join(roles)
-        raise InputError(f"{path}: its role is {config.role}, and this command is for a {wanted}")
-    return config
-
-
 @contextmanager
 def _daemon(config: Path, *roles: str) -> Iterator[Callable[[object], Any]]:
     """Gives a function that sends a request, or a line of JSON, to the config's daemon."""
@@ -40,7 +28,7 @@ def _daemon(config: Path, *roles: str) -> Iterator[Callable[[object], Any]]:
 
     from common import control
 
-    with control.connect(_load(config, *roles).socket_file) as ask:
+    with control.connect(options.load_role(config, *roles).socket_file) as ask:
         yield lambda sent: ask(sent if isinstance(sent, bytes) else msgspec.json.encode(sent))
 
 
@@ -49,24 +37,26 @@ def run_agent(config: options.ConfigFile) -> None:
     """Run the agent until it is stopped."""
     from agent.station.core import StationCore
     from agent.vehicle.core import VehicleCore
+    from common.config import load_membership
     from common.daemon import run_daemon
 
     options.log_to_stderr(logging.INFO)
-    loaded = _load(config, "vehicle", "station")
+    loaded = options.load_role(config, "vehicle", "station")
+    membership = load_membership(loaded)
     if loaded.role == "vehicle":
-        run_daemon(loaded, partial(VehicleCore, car=loaded.car, demands=loaded.privacy))
+        run_daemon(loaded, membership, partial(VehicleCore, car=loaded.car, demands=loaded.privacy))
     else:
-        run_daemon(loaded, partial(StationCore, site=loaded.site, demands=loaded.privacy))
+        build = partial(StationCore, site=loaded.site, demands=loaded.privacy)
+        run_daemon(loaded, membership, build)
 
 
 @node.command("run")
 def run_node(config: options.ConfigFile) -> None:
-    """Run the cloudlet until it is stopped."""
-    from cloudlet.core import CloudletCore
-    from common.daemon import run_daemon
+    """Run the cloudlet, and its broker, until it is stopped."""
+    from cloudlet.daemon import run_cloudlet
 
     options.log_to_stderr(logging.INFO)
-    run_daemon(_load(config, "cloudlet"), CloudletCore)
+    run_cloudlet(options.load_role(config, "cloudlet"))
 
 
 @agent.command("status")
@@ -79,7 +69,11 @@ def status(config: options.ConfigFile, as_json: options.AsJson = False) -> None:
         options.print_json(result)
         return
     for name, value in result.items():
-        if isinstance(value, dict):
+        if isinstance(value, list):
+            value = ", ".join(value) or "none"
+        elif isinstance(value, float):
+            value = f"{value:.1f}"
+        elif isinstance(value, dict):
             value = (
                 ", ".join(
                     f"{key} {each:.3g}" if isinstance(each, float) else f"{key} {each}"

@@ -2,9 +2,10 @@
 
 import logging
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
@@ -13,12 +14,20 @@ from common.errors import InputError
 if TYPE_CHECKING:
     from rich.console import RenderableType
 
+    from cloudletchain.operator.desk import Desk
+    from common.brokers import Broker
+    from common.ledger.transactions import OperatorAction
+
 DEFAULT_KEY_BITS = 3072
+DEFAULT_TIMEOUT_S = 30.0
 
 ConfigFile = Annotated[Path, typer.Option("--config", help="The daemon's TOML file.")]
+OperatorFile = Annotated[Path, typer.Option("--config", help="The operator's TOML file.")]
+Timeout = Annotated[float, typer.Option(help="How long to wait for the cloudlets.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document and nothing else.")]
 KeyBits = Annotated[int, typer.Option(help="Size of the Paillier key, 2048 to 4096.")]
 Cloudlets = Annotated[int, typer.Option(min=1, max=100, help="How many cloudlets.")]
+Faults = Annotated[int, typer.Option(min=1, max=2, help="Committee members that may fail or lie.")]
 SolverName = Annotated[
     Literal["newton", "gradient"], typer.Option(help="How a round moves the model.")
 ]
@@ -28,6 +37,53 @@ def require_range(option: str, value: float, low: float, high: float) -> None:
     """Unlike typer's own bounds, this also refuses NaN."""
     if not low <= value <= high:
         raise InputError(f"{option} {value:g}: must be from {low:g} to {high:g}")
+
+
+def load_role(path: Path, *roles: str) -> Any:
+    """The config, which must be of one of these roles."""
+    from agent.config import StationConfig, VehicleConfig
+    from cloudlet.config import CloudletConfig
+    from cloudletchain.operator.config import OperatorConfig
+    from common.config import load_config
+
+    config = load_config(path, VehicleConfig | StationConfig | CloudletConfig | OperatorConfig)
+    if config.role not in roles:
+        wanted = " or ".join(roles)
+        raise InputError(f"{path}: its role is {config.role}, and this command needs {wanted}")
+    return config
+
+
+def parse_broker(option: str, address: str) -> "Broker":
+    from common.brokers import Broker
+
+    try:
+        return Broker.at(address)
+    except ValueError as error:
+        raise InputError(f"{option} {address!r}: {error}") from None
+
+
+def parse_own_broker(option: str, address: str) -> "Broker":
+    if not (broker := parse_broker(option, address)).uses_tls:
+        raise InputError(f"{option} {address}: a cloudlet's own broker always uses TLS")
+    return broker
+
+
+def operator_desk(config: Path, timeout_s: float) -> "AbstractContextManager[Desk]":
+    from cloudletchain.operator.desk import open_desk
+
+    require_range("--timeout-s", timeout_s, 0.1, 3600)
+    return open_desk(load_role(config, "operator"), timeout_s)
+
+
+def report_final(desk: "Desk", actions: Sequence["OperatorAction"], as_json: bool) -> None:
+    """Submit the actions, and say so once they are final."""
+    transactions = desk.submit(actions)
+    if as_json:
+        print_json({"height": desk.chain.height, "transactions": transactions})
+    else:
+        print(
+            f"{len(transactions)} transaction(s) final; the ledger is at block {desk.chain.height}."
+        )
 
 
 def log_to_stderr(level: int) -> None:

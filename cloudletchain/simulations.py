@@ -15,7 +15,7 @@ from cloudletchain import options
 from common.errors import InputError
 
 if TYPE_CHECKING:
-    from common.config import BrokerConfig
+    from common.brokers import Broker
     from common.files.parties import PartyTable
     from common.model.schema import Party
 
@@ -25,7 +25,7 @@ MAX_DEMO_STATIONS = 500
 T = TypeVar("T")
 
 
-def _with_broker(run: Callable[["BrokerConfig"], Awaitable[T]]) -> T:
+def _with_broker(run: Callable[["Broker"], Awaitable[T]]) -> T:
     import asyncio
     import resource
 

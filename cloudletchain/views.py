@@ -104,6 +104,11 @@ def demo_view(result: "DemoResult") -> Iterator[RenderableType]:
         f"visit at delta {spent.delta:g}, and {spent.epsilon_all_visits:.0f} for all "
         f"{spent.visits_used} of this car's visits at once."
     )
+    yield Text(
+        f"Ledger: {result.height} blocks after genesis, up to {result.head[:16]}, held by "
+        f"{len(result.ledgers)} cloudlets. To check one:\n"
+        f"cloudletchain ledger verify {result.ledgers[0]}"
+    )
     yield from map(Text, result.provenance)
     if result.skipped:
         yield Text(f"Rows skipped: {_counts(result.skipped)}.")

@@ -69,7 +69,7 @@ def wrap(federation: Federation, car: str, cloudlet: str, sealed: list[bytes]) -
     Otherwise a station that could read the broker would find the claim that it had opened inside
     a message signed by the car.
     """
-    _, relay = federation.members[cloudlet]
+    relay = federation.roster.cloudlet[cloudlet]
     return sealing.seal(relay.sealing_key, b"".join(sealed), _context(federation) + car.encode())
 
 

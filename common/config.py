@@ -1,69 +1,58 @@
-"""Loading a daemon's TOML config, and the federation and key files that it points to."""
+"""Loading a daemon's TOML config, and the files that it points to."""
 
-import ipaddress
 import tomllib
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple, TypeVar
+from typing import Annotated, Any, NamedTuple
 
 import msgspec
 from msgspec import Meta
 
+from common.brokers import Address, Broker
 from common.errors import InputError
-from common.federation import Federation
 from common.identity import Identity
+from common.ledger.blocks import Genesis
+from common.members import Id
+from common.outbox import DEFAULT_OUTBOX_MB
+from common.pki import Credential
 from common.site import Record
 
 MAX_CONFIG_BYTES = 1024 * 1024
-MAX_JSON_BYTES = 64 * 1024 * 1024
-
-T = TypeVar("T")
+MAX_GENESIS_BYTES = 4 * 1024 * 1024
 
 
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
-
-
-class BrokerConfig(Record, frozen=True):
-    host: Annotated[str, Meta(pattern=r"\A[0-9A-Za-z_:][0-9A-Za-z_.:-]{0,252}\Z")] = "127.0.0.1"
-    port: Annotated[int, Meta(ge=1, le=65535)] = 1883
-    # Setting `ca_file` turns TLS on; the other two add a client certificate.
-    ca_file: Path | None = None
-    cert_file: Path | None = None
-    key_file: Path | None = None
-    keepalive_s: Annotated[int, Meta(ge=5, le=65535)] = 60
-
-    def __post_init__(self) -> None:
-        if self.ca_file is None and not is_loopback(self.host):
-            raise ValueError("a broker that is not on loopback needs TLS: set `ca_file`")
-        if (self.cert_file is None) != (self.key_file is None):
-            raise ValueError("`cert_file` and `key_file` go together")
-        if self.cert_file is not None and self.ca_file is None:
-            raise ValueError("`cert_file` needs `ca_file`")
-
-
-class DaemonConfig(Record, frozen=True, kw_only=True, tag_field="role"):
+class MemberConfig(Record, frozen=True, kw_only=True, tag_field="role"):
     """Relative paths start from the config file's folder."""
 
-    federation_file: Path
+    genesis_file: Path
     key_file: Path
-    state_file: Path
-    socket_file: Path
-    broker: BrokerConfig = BrokerConfig()
+    brokers: Annotated[dict[Id, Address], Meta(min_length=1)]
+
+    def __post_init__(self) -> None:
+        self.configured_brokers()
 
     @property
     def role(self) -> str:
         return str(self.__struct_config__.tag)
 
+    def configured_brokers(self) -> dict[str, Broker]:
+        return {name: Broker.at(address) for name, address in self.brokers.items()}
+
+
+class DaemonConfig(MemberConfig, frozen=True, kw_only=True):
+    certificate_file: Path
+    state_file: Path
+    socket_file: Path
+    keepalive_s: Annotated[int, Meta(ge=5, le=65535)] = 60
+    outbox_mb: Annotated[float, Meta(ge=2, le=4096)] = DEFAULT_OUTBOX_MB
+
 
 class Membership(NamedTuple):
-    federation: Federation
+    genesis: Genesis
     identity: Identity
+    credential: Credential
 
 
-def _read(path: Path, max_bytes: int) -> bytes:
+def read_file(path: Path, max_bytes: int = MAX_CONFIG_BYTES) -> bytes:
     try:
         with path.open("rb") as file:
             content = file.read(max_bytes + 1)
@@ -88,7 +77,7 @@ def load_config(path: Path, config_type: Any) -> Any:
         return path.parent / value
 
     try:
-        document = tomllib.loads(_read(path, MAX_CONFIG_BYTES).decode("utf-8-sig"))
+        document = tomllib.loads(read_file(path).decode("utf-8-sig"))
         return msgspec.convert(document, config_type, dec_hook=resolve)
     except UnicodeDecodeError:
         raise InputError(f"{path}: not UTF-8 text; save it as UTF-8") from None
@@ -96,23 +85,37 @@ def load_config(path: Path, config_type: Any) -> Any:
         raise explain(path, error) from None
 
 
-def load_json(path: Path, record_type: type[T]) -> T:
+def _read_secret(path: Path) -> bytes:
+    content = read_file(path)
+    if path.stat().st_mode & 0o077:
+        raise InputError(f"{path}: others can read this key; run chmod 600 on it")
+    return content
+
+
+def load_identity(path: Path) -> Identity:
     try:
-        return msgspec.json.decode(_read(path, MAX_JSON_BYTES), type=record_type)
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        return msgspec.json.decode(_read_secret(path), type=Identity)
+    except ValueError as error:
         raise explain(path, error) from None
 
 
+def load_credential(path: Path) -> Credential:
+    try:
+        return Credential.from_pem(_read_secret(path))
+    except (ValueError, TypeError):
+        raise InputError(f"{path}: it does not hold a key and its certificate, in PEM") from None
+
+
+def load_genesis(path: Path) -> Genesis:
+    try:
+        return Genesis(read_file(path, MAX_GENESIS_BYTES))
+    except ValueError as error:
+        raise explain(f"{path}: not a genesis block that this release reads", error) from None
+
+
 def load_membership(config: DaemonConfig) -> Membership:
-    federation = load_json(config.federation_file, Federation)
-    identity = load_json(config.key_file, Identity)
-    if config.key_file.stat().st_mode & 0o077:
-        raise InputError(f"{config.key_file}: others can read this key; run chmod 600 on it")
-    enrolled_as, member = federation.members.get(identity.id, (None, None))
-    if member is None or member.verify_key != identity.public.verify_key:
-        raise InputError(f"{config.key_file}: this key is not in {config.federation_file}")
-    if enrolled_as != config.role:
-        raise InputError(
-            f"{config.key_file}: this is the key of a {enrolled_as}, not a {config.role}"
-        )
-    return Membership(federation, identity)
+    genesis, identity = load_genesis(config.genesis_file), load_identity(config.key_file)
+    credential = load_credential(config.certificate_file)
+    if not credential.names(identity.id):
+        raise InputError(f"{config.certificate_file}: it is not a certificate of {identity.id}")
+    return Membership(genesis, identity, credential)

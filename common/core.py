@@ -4,21 +4,19 @@ Messages, local requests and the time go in. Records to store and packets to sen
 whoever drives a core must store before it sends. A core is a list of *duties*, each one protocol.
 """
 
-import logging
-from collections import Counter, deque
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, ClassVar, NamedTuple
 
-import msgspec
-
 from common import wire
+from common.context import Context, Packet
 from common.control import Status
 from common.errors import BadMessageError, InputError
 from common.federation import Federation
-from common.identity import Identity
+from common.ledger.blocks import FinalBlock
 from common.messages import Message
-from common.state import State, Write
+from common.state import Write
 
 # Anyone on the network can send junk, and must not be able to fill the disk with our log.
 LOGGED_DROPS_PER_MINUTE = 20
@@ -26,79 +24,12 @@ LOGGED_DROPS_PER_MINUTE = 20
 Handlers = Mapping[type[Message], Callable[[wire.Signed[Any]], None]]
 
 
-class Packet(NamedTuple):
-    topic: str
-    payload: bytes
-    retained: bool
-
-
 class Effects(NamedTuple):
+    """In the order in which they must take effect."""
+
+    blocks: Sequence[FinalBlock]
     writes: list[Write]
     packets: list[Packet]
-
-
-class Context:
-    """What a core's duties share: who they are, the time, their state, and the way out."""
-
-    def __init__(
-        self, federation: Federation, identity: Identity, state: State, now: float
-    ) -> None:
-        self.federation = federation
-        self.identity = identity
-        self.state = state
-        self.now = now
-        self.online_since: float | None = None
-        self.log = logging.getLogger(f"cloudletchain.{identity.id}")
-        self.outbox: list[Packet] = []
-        # Long computations, as generators that yield often enough for ticks to stay on time.
-        self.jobs: deque[Iterator[None]] = deque()
-        self._kept = state.table("kept", bytes)
-        self._last_stamp_us = 0
-
-    def topic(self, kind: type[Message], *address: object) -> str:
-        return wire.topic(self.federation, kind, "/".join(map(str, address)))
-
-    def ticks_since(self, moment: float) -> float:
-        """A clock that was set back counts as time passing, or every timer would stall."""
-        return abs(self.now - moment) / self.federation.schedule.tick_s
-
-    def online_for(self, ticks: float) -> bool:
-        return self.online_since is not None and self.ticks_since(self.online_since) >= ticks
-
-    def send(self, message: Message) -> None:
-        """Send now, or not at all while offline."""
-        self._publish(self._topic_of(message), msgspec.msgpack.encode(message), message.RETAINED)
-
-    def keep(self, message: Message, *, send_now: bool = True) -> None:
-        """Send on every connection until `forget`, since a broker may lose it."""
-        topic = self._topic_of(message)
-        self._kept[topic] = msgspec.msgpack.encode(message)
-        if send_now:
-            self._publish(topic, self._kept[topic], retained=True)
-
-    def forget(self, kind: type[Message], *address: object) -> None:
-        """Stop resending what was kept at or below this address."""
-        prefix = f"{self.topic(kind, *address)}/"
-        for topic in [topic for topic in self._kept if f"{topic}/".startswith(prefix)]:
-            del self._kept[topic]
-
-    def resend_kept(self) -> None:
-        for topic, body in self._kept.items():
-            self._publish(topic, body, retained=True)
-
-    def _topic_of(self, message: Message) -> str:
-        return self.topic(type(message), message.address(self.identity.id))
-
-    def _publish(self, topic: str, body: bytes, retained: bool) -> None:
-        if self.online_since is None:
-            return
-        stamp_us = int(self.now * 1e6) + 1
-        # Stamps rise strictly, unless the last one came from a clock that was plainly wrong.
-        if 0 <= self._last_stamp_us - stamp_us < wire.CLOCK_SKEW_S * 1e6:
-            stamp_us = self._last_stamp_us + 1
-        self._last_stamp_us = stamp_us
-        payload = wire.sign(self.federation, self.identity, topic, body, stamp_us)
-        self.outbox.append(Packet(topic, payload, retained))
 
 
 class Duty:
@@ -106,7 +37,10 @@ class Duty:
 
     def __init__(self, context: Context) -> None:
         self.context = context
-        self.federation = context.federation
+
+    @property
+    def federation(self) -> Federation:
+        return self.context.federation
 
     def handlers(self) -> Handlers:
         return {}
@@ -115,33 +49,60 @@ class Duty:
         """The topic filters that it needs just now."""
         return ()
 
+    def on_connection(self) -> None:
+        """Called on coming online."""
+
+    def on_ledger(self) -> None:
+        """Called at the start, and whenever `federation` has changed."""
+
     def tick(self) -> None:
         """Called once per tick of the federation's schedule."""
+
+    def advance(self) -> None:
+        """Called after every step of the core, and at each of `alarms`. It has to be cheap."""
+
+    def alarms(self) -> Iterable[float]:
+        """The times at which it has to advance, for what cannot wait for a tick."""
+        return ()
+
+    def status(self) -> Mapping[str, object]:
+        return {}
 
 
 class Core:
     REQUESTS: ClassVar[Any] = Status
+    # A car pays for its data, so it uses one broker at a time.
+    USES_EVERY_BROKER: ClassVar[bool] = True
 
     def __init__(self, context: Context, duties: Iterable[Duty]) -> None:
         self.context = context
         self.dropped: Counter[str] = Counter()
-        self._duties = list(duties)
-        self._handlers = {
-            kind.KIND: (kind, handler)
-            for duty in self._duties
-            for kind, handler in duty.handlers().items()
-        }
+        self._duties: list[Duty] = []
+        self._handlers: dict[str, tuple[type[Message], Callable[[wire.Signed[Any]], None]]] = {}
         self._guard = wire.ReplayGuard(context.now)
         self._logged_drops = (0.0, 0)
+        self._announced: Federation | None = None
+        for duty in duties:
+            self.add(duty)
+        self.advance(context.now)
+
+    def add(self, duty: Duty) -> None:
+        self._duties.append(duty)
+        self._handlers |= {kind.KIND: (kind, act) for kind, act in duty.handlers().items()}
 
     def topics(self) -> set[str]:
         return {topic for duty in self._duties for topic in duty.topics()}
+
+    def last_will(self) -> Packet | None:
+        return None
 
     def connected(self, now: float) -> None:
         # Ticking first lets duties forget what has expired while they were away.
         self.tick(now)
         self.context.online_since = now
-        self.context.resend_kept()
+        for duty in self._duties:
+            duty.on_connection()
+        self.advance(now)
 
     def disconnected(self) -> None:
         self.context.online_since = None
@@ -151,6 +112,26 @@ class Core:
         self._guard.forget_expired(now)
         for duty in self._duties:
             duty.tick()
+        self.advance(now)
+
+    @property
+    def alarm_at(self) -> float | None:
+        """Call `advance` then."""
+        return min((at for duty in self._duties for at in duty.alarms()), default=None)
+
+    def advance(self, now: float) -> None:
+        self.context.now = now
+        while True:
+            if self._announced is not self.context.federation:
+                self._announced = self.context.federation
+                for duty in self._duties:
+                    duty.on_ledger()
+            for duty in self._duties:
+                duty.advance()
+                if self._announced is not self.context.federation:
+                    break
+            else:
+                return
 
     def work(self, now: float) -> None:
         """Run one slice of the job whose turn it is. Call it while `context.jobs` has any."""
@@ -159,11 +140,14 @@ class Core:
         with suppress(StopIteration):
             next(job)
             self.context.jobs.append(job)
+        self.advance(now)
 
     def handle(self, request: Any, now: float) -> object:
         """Answer one of `REQUESTS`. Raises InputError, having changed nothing, if it cannot."""
         self.context.now = now
-        return self.status() if isinstance(request, Status) else self._act(request)
+        result = self.status() if isinstance(request, Status) else self._act(request)
+        self.advance(now)
+        return result
 
     def _act(self, request: Any) -> object:
         raise InputError(f"this daemon takes no {type(request).__name__} request")
@@ -183,6 +167,7 @@ class Core:
             # Brokers hand over old retained copies as a matter of course.
             if not (retained and error.reason == "stale"):
                 self._drop(kind.KIND if kind else "unknown", error)
+        self.advance(now)
 
     def _drop(self, kind: str, error: BadMessageError) -> None:
         self.dropped[error.reason] += 1
@@ -194,13 +179,14 @@ class Core:
             self.context.log.warning("dropped %s as %s (%d): %s", kind, error.reason, count, error)
 
     def take_effects(self) -> Effects:
-        packets, self.context.outbox = self.context.outbox, []
-        return Effects(self.context.state.take_writes(), packets)
+        packets, self.context.packets = self.context.packets, []
+        return Effects((), self.context.state.take_writes(), packets)
 
     def status(self) -> dict[str, object]:
         return {
             "id": self.context.identity.id,
             "federation": self.context.federation.id[:16],
             "online": self.context.online_since is not None,
+            "outbox": self.context.outbox.status(),
             "dropped": dict(self.dropped),
-        }
+        } | {name: value for duty in self._duties for name, value in duty.status().items()}

@@ -3,28 +3,49 @@
 import asyncio
 import signal
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
+from typing import Any
 
-from common import control
-from common.config import DaemonConfig, load_membership
-from common.core import Context, Core
-from common.shell import Shell
+from common import control, mqtt
+from common.config import DaemonConfig, Membership
+from common.context import Context
+from common.core import Core
+from common.network import Access
+from common.renewal import Renewal, keep_renewed
+from common.shell import Shell, StoreBlocks
 from common.state import State
 from common.storage import open_storage
 from common.tasks import race
 
+# Runs beside the shell for as long as it does.
+Companion = Callable[[Renewal], Coroutine[Any, Any, None]]
 
-async def _serve(shell: Shell, config: DaemonConfig) -> None:
-    stop = asyncio.Event()
+
+async def _serve(shell: Shell, config: DaemonConfig, renewal: Renewal, *beside: Companion) -> None:
+    stop, context = asyncio.Event(), shell.core.context
     for signal_number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(signal_number, stop.set)
     async with control.serve(config.socket_file, shell.core.REQUESTS, shell.handle):
-        shell.core.context.log.info("started, in federation %s", shell.core.status()["federation"])
-        await race(shell.run(), stop.wait())
+        context.log.info("started, in federation %s", context.federation.id[:16])
+        if renewal.credential.expires_at < context.now:
+            context.log.error("its certificate has expired; see `invite --renew`")
+        renewing = keep_renewed(renewal, shell.network, config.certificate_file)
+        await race(shell.run(), renewing, stop.wait(), *(each(renewal) for each in beside))
 
 
-def run_daemon(config: DaemonConfig, build: Callable[[Context], Core]) -> None:
-    federation, identity = load_membership(config)
-    with open_storage(config.state_file, federation.id, identity.id) as storage:
-        core = build(Context(federation, identity, State(storage.load()), time.time()))
-        asyncio.run(_serve(Shell(core, storage, config.broker), config))
+def run_daemon(
+    config: DaemonConfig,
+    membership: Membership,
+    build: Callable[[Context], Core],
+    *beside: Companion,
+    store_blocks: StoreBlocks | None = None,
+) -> None:
+    genesis, identity, credential = membership
+    with open_storage(config.state_file, genesis.federation.id, identity.id) as storage:
+        context = Context(genesis, identity, State(storage.load()), time.time(), config.outbox_mb)
+        core = build(context)
+        core.add(renewal := Renewal(context, credential))
+        tls = mqtt.tls_context(genesis.federation.root_certificate, credential)
+        access = Access(config.configured_brokers(), config.keepalive_s, tls)
+        shell = Shell(core, storage, access, store_blocks=store_blocks)
+        asyncio.run(_serve(shell, config, renewal, *beside))

@@ -1,7 +1,4 @@
-"""A station's signed answer to one query, which a relay can pass on but not alter.
-
-It names no station: a car knows whose it is from its place in the zone's order.
-"""
+"""A station's signed answer to one query, which a relay can pass on but not alter."""
 
 import hashlib
 

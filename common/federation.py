@@ -1,80 +1,121 @@
-"""The federation file: every member's public keys, the zones, and the rules of its rounds.
+"""A federation as of one block: its rules, members, zones, rounds and models.
 
-It is public and identical on every member. Its hash is the federation's id, which every signature
-covers, so members with different files cannot understand each other.
+The genesis block holds the first one, and its hash is the federation's id, which every signature
+covers. Each later block gives a new value; none is ever changed in place.
 """
 
-import hashlib
 from functools import cached_property
 from typing import Annotated, Literal
 
-import msgspec
-from cryptography.exceptions import InvalidSignature
-from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 from msgspec import Meta
+from msgspec.structs import replace
 
+from common.brokers import Broker
+from common.committee import Committee
 from common.crypto.oprf import POINT_BYTES
-from common.crypto.paillier import MAX_KEY_BITS, MIN_KEY_BITS, PublicKey
+from common.digests import Digest, digest_of
 from common.errors import BadMessageError
+from common.members import Cloudlet, Id, Member, Role, Station
 from common.model import privacy
 from common.model.layout import Layout
 from common.model.schema import Schema
 from common.model.solver import Solver
-from common.schedule import Schedule
-from common.site import Kind, Latitude, Longitude, Record
-from common.zones import Id, Zone
+from common.schedule import DAY_S, Schedule
+from common.site import Record
+from common.zones import Atlas, Zone
 
-Role = Literal["cloudlet", "station", "vehicle"]
-Key = Annotated[bytes, Meta(min_length=32, max_length=32)]
-# Replicated sharing needs C(3t+1, t) pieces: 4, 21, then 120.
-MAX_FAULTS = 2
+MAX_CLOUDLETS = 100
+# More would take a small cloudlet longer than its peers wait for a proposal.
+MAX_WORK_BITS = 16
 
-
-class Member(Record, frozen=True):
-    id: Id
-    verify_key: Key
-    sealing_key: Key
-
-    def has_signed(self, covered: bytes, signature: bytes) -> bool:
-        try:
-            Ed25519PublicKey.from_public_bytes(self.verify_key).verify(signature, covered)
-        except InvalidSignature:
-            return False
-        return True
+RoundNumber = Annotated[int, Meta(ge=0, lt=2**31)]
 
 
-class Station(Member, frozen=True):
-    kind: Kind
-    latitude: Latitude
-    longitude: Longitude
+class Roster(Record, frozen=True, dict=True):
+    """The cloudlets. Those that have registered are the chain's validators."""
+
+    cloudlets: Annotated[tuple[Cloudlet, ...], Meta(min_length=1, max_length=MAX_CLOUDLETS)]
+    removed: tuple[Id, ...] = ()
+
+    @cached_property
+    def cloudlet(self) -> dict[str, Cloudlet]:
+        return {cloudlet.id: cloudlet for cloudlet in self.cloudlets}
+
+    @cached_property
+    def validators(self) -> dict[str, Cloudlet]:
+        return {each.id: each for each in self.cloudlets if each.is_registered}
+
+    @cached_property
+    def quorum(self) -> int:
+        """More than two thirds."""
+        return 2 * len(self.validators) // 3 + 1
+
+    @cached_property
+    def faults(self) -> int:
+        """Fewer than a third."""
+        return (len(self.validators) - 1) // 3
+
+    @cached_property
+    def digest(self) -> bytes:
+        return digest_of(self)
+
+    def host_of(self, member: str) -> str | None:
+        """Where the member runs a broker, if it does."""
+        address = self.cloudlet[member].broker if member in self.cloudlet else None
+        return None if address is None else Broker.at(address).host
 
 
-class Committee(Record, frozen=True):
-    """The cloudlets that share the decryption exponent, of which `faults` may fail or lie."""
+class Cohort(Record, frozen=True):
+    """The Merkle root over the uploads' digests, in rising order."""
 
+    root: Digest
+    size: Annotated[int, Meta(ge=0)]
+
+
+class Round(Record, frozen=True):
+    number: RoundNumber
     epoch: int
-    members: Annotated[tuple[Id, ...], Meta(min_length=1)]
-    faults: Annotated[int, Meta(ge=0, le=MAX_FAULTS)]
-    modulus: Annotated[bytes, Meta(min_length=MIN_KEY_BITS // 8, max_length=MAX_KEY_BITS // 8)]
-    randomiser_base: bytes
-
-    def __post_init__(self) -> None:
-        if len(set(self.members)) != len(self.members) or len(self.members) <= 3 * self.faults:
-            raise ValueError("a committee needs more than three distinct members for each fault")
+    min_cohort: int
+    fleet_size: int
+    cohort: Cohort | None = None
+    is_over: bool = False
 
     @property
-    def quorum(self) -> int:
-        """Any two sets this large share an honest member."""
-        return (len(self.members) + self.faults) // 2 + 1
+    def may_be_opened(self) -> bool:
+        return self.cohort is not None and self.cohort.size >= self.min_cohort
 
 
-class Federation(Record, frozen=True, dict=True):
+class ModelName(Record, frozen=True):
+    round: RoundNumber
+    digest: Digest
+
+
+class Progress(Record, frozen=True):
+    """The latest few of each, oldest first. The last model is the one in use."""
+
+    rounds: tuple[Round, ...] = ()
+    models: tuple[ModelName, ...] = ()
+
+    @property
+    def round(self) -> Round | None:
+        """The one that is under way."""
+        return self.rounds[-1] if self.rounds and not self.rounds[-1].is_over else None
+
+    def find(self, number: int) -> Round | None:
+        return next((each for each in self.rounds if each.number == number), None)
+
+
+class Federation(Record, frozen=True, dict=True, kw_only=True):
     format: Literal[1]
-    cloudlets: tuple[Member, ...]
-    stations: Annotated[tuple[Station, ...], Meta(min_length=1)]
-    vehicles: tuple[Member, ...]
-    zones: tuple[Zone, ...]
-    committee: Committee
+    # Empty inside the genesis block.
+    id: str = ""
+    operator: Member
+    root_certificate: bytes
+    certificate_lifetime_s: Annotated[float, Meta(ge=10, le=3660 * DAY_S)]
+    # How long a transaction waits in the pool before a miner takes it.
+    t_pool_s: Annotated[float, Meta(ge=0, le=60)]
+    # A block's hash starts with this many zeros.
+    work_bits: Annotated[int, Meta(ge=0, le=MAX_WORK_BITS)]
     schedule: Schedule
     terms: privacy.Terms
     schema: Schema
@@ -82,63 +123,76 @@ class Federation(Record, frozen=True, dict=True):
     # The weight that a round's sums keep for each later round.
     forgetting: Annotated[float, Meta(ge=0, le=1)] = 0.9
 
-    def __post_init__(self) -> None:
-        if len(self.members) != len(self.cloudlets) + len(self.stations) + len(self.vehicles):
-            raise ValueError("two members have the same id")
-        if sorted(s for zone in self.zones for s in zone.stations) != sorted(self.station):
-            raise ValueError("every station belongs in exactly one zone")
-        if not set(self.committee.members) <= {cloudlet.id for cloudlet in self.cloudlets}:
-            raise ValueError("the committee names a member that is not a cloudlet")
-        if len(self.vehicles) > self.terms.max_cohort:
-            raise ValueError("there are more vehicles than `max_cohort`")
-        privacy.require_round_headroom(
-            self.schema, self.terms, committee_faults=self.committee.faults
-        )
+    # Blocks change the rest. Agents follow these four.
+    roster: Roster
+    committee: Committee
+    atlas: Atlas = Atlas()
+    progress: Progress = Progress()
+    # Only those who hold the whole ledger follow these. A revoked id is never used again.
+    vehicles: dict[Id, Member] = {}
+    revoked: dict[Id, Member | None] = {}
 
     @cached_property
-    def id(self) -> str:
-        return hashlib.sha256(msgspec.msgpack.encode(self, order="sorted")).hexdigest()
+    def digest(self) -> bytes:
+        """Of what agents follow. A block's header holds it."""
+        parts = (self.roster.digest, self.committee.digest, self.atlas.digest)
+        return digest_of(*parts, self.progress)
 
-    @cached_property
-    def members(self) -> dict[str, tuple[Role, Member]]:
-        groups: dict[Role, tuple[Member, ...]] = {
-            "cloudlet": self.cloudlets,
-            "station": self.stations,
-            "vehicle": self.vehicles,
-        }
-        return {member.id: (role, member) for role, group in groups.items() for member in group}
+    def member(self, member_id: str) -> tuple[Role, Member] | None:
+        if member_id in self.roster.cloudlet:
+            return "cloudlet", self.roster.cloudlet[member_id]
+        if member_id in self.vehicles:
+            return "vehicle", self.vehicles[member_id]
+        if member_id in self.station:
+            return "station", self.station[member_id]
+        return ("operator", self.operator) if member_id == self.operator.id else None
 
-    @cached_property
+    @property
     def station(self) -> dict[str, Station]:
-        return {station.id: station for station in self.stations}
+        return self.atlas.station
 
-    @cached_property
+    @property
     def zone(self) -> dict[str, Zone]:
-        return {zone.id: zone for zone in self.zones}
+        return self.atlas.zone
 
-    @cached_property
+    @property
     def zone_of(self) -> dict[str, str]:
-        return {station: zone.id for zone in self.zones for station in zone.stations}
+        return self.atlas.zone_of
 
     @cached_property
     def servers(self) -> dict[str, tuple[str, ...]]:
         """The cloudlets that rank and relay for each zone: enough that one of them is sound."""
-        total = len(self.cloudlets)
-        each = min(total, max(2, self.committee.faults + 1))
+        cloudlets = list(self.roster.validators)
+        each = min(len(cloudlets), max(2, self.committee.faults + 1))
         return {
-            zone.id: tuple(self.cloudlets[(at * each + k) % total].id for k in range(each))
-            for at, zone in enumerate(self.zones)
+            zone: tuple(cloudlets[(at * each + k) % len(cloudlets)] for k in range(each))
+            for at, zone in enumerate(self.zone)
         }
+
+    def zones_served_by(self, cloudlet: str) -> list[str]:
+        return [zone for zone, servers in self.servers.items() if cloudlet in servers]
+
+    def open_round(self, at: float) -> int | None:
+        """The round that is taking uploads, by both the ledger and the clock."""
+        current = self.progress.round
+        if current is None or current.cohort is not None:
+            return None
+        return current.number if self.schedule.open_round(at) == current.number else None
+
+    @cached_property
+    def round_terms(self) -> privacy.Terms:
+        """What the latest round promises."""
+        rounds = self.progress.rounds
+        return replace(self.terms, min_cohort=rounds[-1].min_cohort) if rounds else self.terms
 
     @cached_property
     def layout(self) -> Layout:
-        modulus, base = self.committee.modulus, self.committee.randomiser_base
-        return Layout(self.schema, PublicKey(int.from_bytes(modulus), int.from_bytes(base)))
+        return Layout(self.schema, self.committee.key)
 
     @cached_property
     def share_deviation(self) -> float:
         faults = self.committee.faults
-        return privacy.share_deviation(self.schema, self.terms, committee_faults=faults)
+        return privacy.share_deviation(self.schema, self.round_terms, committee_faults=faults)
 
     @property
     def query_bytes(self) -> int:
@@ -149,5 +203,5 @@ class Federation(Record, frozen=True, dict=True):
             raise BadMessageError("unexpected", "its station is in another zone")
 
     def require_server_of(self, zone: str, cloudlet: str) -> None:
-        if cloudlet not in self.servers[zone]:
+        if cloudlet not in self.servers.get(zone, ()):
             raise BadMessageError("unexpected", "its sender does not serve this zone")

@@ -8,9 +8,8 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 
 from common.crypto import oprf
-from common.federation import Key, Member
+from common.members import Id, Key, Member
 from common.site import Record
-from common.zones import Id
 
 
 class Identity(Record, frozen=True, dict=True):
@@ -20,16 +19,14 @@ class Identity(Record, frozen=True, dict=True):
     sealing_seed: Key
     # Only a station uses this, to lock its receipts.
     alignment_key: Key
-    # A committee member's pieces of the decryption exponent, by piece number.
-    pieces: dict[int, bytes] = {}
 
     def __repr__(self) -> str:
         return f"Identity({self.id!r})"
 
     @classmethod
-    def generate(cls, member_id: str, pieces: dict[int, bytes] | None = None) -> "Identity":
+    def generate(cls, member_id: str) -> "Identity":
         signing, sealing = secrets.token_bytes(32), secrets.token_bytes(32)
-        return cls(1, member_id, signing, sealing, oprf.random_scalar(), pieces or {})
+        return cls(1, member_id, signing, sealing, oprf.random_scalar())
 
     @cached_property
     def signing_key(self) -> Ed25519PrivateKey:

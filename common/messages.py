@@ -1,19 +1,23 @@
-"""Every message on the broker: who may send it, where, how large, and for how long it counts.
+"""Ranking's and learning's messages: who sends and reads each, where, how large, for how long.
 
-A message's topic is `cloudletchain/<federation>/<KIND>/<address>`. `wire` signs and checks them.
+A message's topic is `cloudletchain/<federation>/<KIND>/<address>`. `wire` signs and checks them,
+and the brokers' access lists follow from the same declarations.
 """
 
-from typing import Annotated, ClassVar
+from typing import Annotated, ClassVar, Literal
 
 from msgspec import Meta
 
 from common.crypto.oprf import POINT_BYTES
 from common.crypto.sealing import OVERHEAD_BYTES
-from common.federation import Role
-from common.model.privacy import LARGEST_COHORT
+from common.digests import Digest
+from common.federation import RoundNumber
+from common.ledger.merkle import Inclusion
+from common.members import Id, Role
+from common.model.published import REFERENCE_MODEL
 from common.schedule import Timestamp, shelf_of
 from common.site import Record, Site
-from common.zones import MAX_STATIONS, Id
+from common.zones import MAX_STATIONS
 
 KIB = 1024
 MIB = 1024 * KIB
@@ -26,42 +30,42 @@ WRAPPED_BYTES = CLAIMS_PER_MESSAGE * SEALED_CLAIM_BYTES + OVERHEAD_BYTES
 MAX_CLAIMS_PER_BATCH = 4096
 MAX_POINTS_PER_BATCH = 100_000
 MAX_QUERIES_PER_BATCH = 4096
-REFERENCE_MODEL = -1
+MAX_UPLOADS_PER_FETCH = 512
 
-RoundNumber = Annotated[int, Meta(ge=0, lt=2**31)]
+# Which of a member's brokers a message leaves by: each, any one, or the one that the request
+# came by. One is enough to reach the cloudlets, which listen on all.
+Route = Literal["each", "one", "back"]
 Count = Annotated[int, Meta(ge=0, lt=2**63 - 1)]
-Finite = Annotated[float, Meta(ge=-1e30, le=1e30)]
 # A random, single-use topic level, so that a reply need not name the car that asked.
 Nonce = Annotated[str, Meta(pattern=r"\A[0-9a-f]{32}\Z")]
-Digest = Annotated[bytes, Meta(min_length=32, max_length=32)]
 SealedClaim = Annotated[bytes, Meta(min_length=SEALED_CLAIM_BYTES, max_length=SEALED_CLAIM_BYTES)]
 SignedOffers = Annotated[tuple[bytes, ...], Meta(max_length=MAX_STATIONS)]
 
 
 class Message(Record, frozen=True):
     KIND: ClassVar[str]
-    SENDER: ClassVar[Role]
-    # A format string over the message, `m`, and its `sender`.
+    SENDERS: ClassVar[tuple[Role, ...]]
+    READERS: ClassVar[tuple[Role, ...]] = ("cloudlet",)
+    # A format string over the message, `m`, and its `sender`. Only `m.to` may read what names it.
     ADDRESS: ClassVar[str]
     MAX_BYTES: ClassVar[int] = KIB
-    # None for a message that its round dates instead.
+    # None for a message that its round or its height dates instead.
     LIFETIME_S: ClassVar[float | None] = OFFER_LIFETIME_S
     RETAINED: ClassVar[bool] = False
+    ROUTE: ClassVar[Route] = "each"
+    # Set where a repeat, or an old one after a new one, does no harm.
+    IDEMPOTENT: ClassVar[bool] = False
+    # Set where the content carries its own proof, so that its sender need not be known.
+    PROVES_ITSELF: ClassVar[bool] = False
 
     def address(self, sender: str) -> str:
         return self.ADDRESS.format(m=self, sender=sender)
 
 
 class RoundMessage(Message, frozen=True):
-    """Retained, so that a member that was away still gets it."""
-
-    LIFETIME_S = None
-    RETAINED = True
-    ADDRESS = "{sender}"
+    LIFETIME_S, IDEMPOTENT, ADDRESS = None, True, "{sender}"
 
     round: RoundNumber
-    # Of the committee's key.
-    epoch: int
 
 
 class Score(Record, frozen=True, array_like=True):
@@ -82,7 +86,8 @@ class BankOffer(Record, frozen=True):
 
 
 class Offer(Message, frozen=True):
-    KIND, SENDER, ADDRESS, MAX_BYTES = "offer", "station", "{m.zone}/{sender}", 16 * KIB
+    KIND, SENDERS, ADDRESS, MAX_BYTES = "offer", ("station",), "{m.zone}/{sender}", 16 * KIB
+    ROUTE = "one"
 
     zone: Id
     site: Site
@@ -99,8 +104,8 @@ class Offer(Message, frozen=True):
 class ZoneList(Message, frozen=True):
     """A zone's live offers, as their stations signed them, cheapest first."""
 
-    KIND, SENDER, ADDRESS, RETAINED = "list", "cloudlet", "{m.zone}/{sender}", True
-    MAX_BYTES = MAX_STATIONS * Offer.MAX_BYTES + KIB
+    KIND, SENDERS, ADDRESS, RETAINED = "list", ("cloudlet",), "{m.zone}/{sender}", True
+    MAX_BYTES, READERS = MAX_STATIONS * Offer.MAX_BYTES + KIB, ("vehicle",)
 
     zone: Id
     sequence: Count
@@ -116,7 +121,7 @@ class ZoneChanges(ZoneList, frozen=True):
 
 
 class ListRequest(Message, frozen=True):
-    KIND, SENDER, ADDRESS = "list-request", "vehicle", "{m.zone}/{m.cloudlet}/{sender}"
+    KIND, SENDERS, ADDRESS = "list-request", ("vehicle",), "{m.zone}/{m.cloudlet}/{sender}"
 
     zone: Id
     cloudlet: Id
@@ -124,7 +129,7 @@ class ListRequest(Message, frozen=True):
 
 
 class ListReply(ZoneList, frozen=True):
-    KIND, ADDRESS, RETAINED = "list-reply", "{m.reply_to}", False
+    KIND, ADDRESS, RETAINED, ROUTE = "list-reply", "{m.reply_to}", False, "back"
 
     reply_to: Nonce
 
@@ -132,7 +137,7 @@ class ListReply(ZoneList, frozen=True):
 class Claims(Message, frozen=True):
     """Always two, each a claim, a withdrawal or a decoy, sealed together to the cloudlet."""
 
-    KIND, SENDER, ADDRESS = "claims", "vehicle", "{m.zone}/{m.cloudlet}/{sender}"
+    KIND, SENDERS, ADDRESS = "claims", ("vehicle",), "{m.zone}/{m.cloudlet}/{sender}"
 
     zone: Id
     cloudlet: Id
@@ -140,7 +145,8 @@ class Claims(Message, frozen=True):
 
 
 class ClaimBatch(Message, frozen=True):
-    KIND, SENDER, ADDRESS, MAX_BYTES = "claim-batch", "cloudlet", "{m.zone}/{sender}", 512 * KIB
+    KIND, SENDERS, ADDRESS, MAX_BYTES = "claim-batch", ("cloudlet",), "{m.zone}/{sender}", 512 * KIB
+    READERS = ("station",)
 
     zone: Id
     sealed: Annotated[tuple[SealedClaim, ...], Meta(max_length=MAX_CLAIMS_PER_BATCH)]
@@ -149,7 +155,7 @@ class ClaimBatch(Message, frozen=True):
 class Query(Message, frozen=True):
     """Blinded identifiers, padded to the round's `max_visits`."""
 
-    KIND, SENDER, ADDRESS = "query", "vehicle", "{m.zone}/{m.cloudlet}/{sender}"
+    KIND, SENDERS, ADDRESS = "query", ("vehicle",), "{m.zone}/{m.cloudlet}/{sender}"
     MAX_BYTES = MAX_POINTS_PER_BATCH * POINT_BYTES + KIB
 
     zone: Id
@@ -160,8 +166,8 @@ class Query(Message, frozen=True):
 
 
 class QueryBatch(Message, frozen=True):
-    KIND, SENDER, ADDRESS = "query-batch", "cloudlet", "{m.zone}/{sender}"
-    MAX_BYTES = Query.MAX_BYTES
+    KIND, SENDERS, ADDRESS = "query-batch", ("cloudlet",), "{m.zone}/{sender}"
+    MAX_BYTES, READERS = Query.MAX_BYTES, ("station",)
 
     zone: Id
     round: RoundNumber
@@ -170,7 +176,7 @@ class QueryBatch(Message, frozen=True):
 
 
 class Evaluations(Message, frozen=True):
-    KIND, SENDER, ADDRESS = "evaluations", "station", "{m.zone}/{m.cloudlet}/{sender}"
+    KIND, SENDERS, ADDRESS = "evaluations", ("station",), "{m.zone}/{m.cloudlet}/{sender}"
     MAX_BYTES = Query.MAX_BYTES + MIB
 
     zone: Id
@@ -181,20 +187,23 @@ class Evaluations(Message, frozen=True):
 
 
 class QueryReply(Message, frozen=True):
-    """Each station's signed evaluation of a query, in the zone's order; empty if it gave none."""
+    """The signed evaluations of a query, by each station of the zone that gave one."""
 
-    KIND, SENDER, ADDRESS, MAX_BYTES = "query-reply", "cloudlet", "{m.reply_to}", 8 * MIB
+    KIND, SENDERS, ADDRESS, MAX_BYTES = "query-reply", ("cloudlet",), "{m.reply_to}", 8 * MIB
+    READERS = ("vehicle",)
 
     reply_to: Nonce
-    answers: Annotated[tuple[bytes, ...], Meta(max_length=MAX_STATIONS)]
+    answers: Annotated[dict[Id, bytes], Meta(max_length=MAX_STATIONS)]
 
 
 class Receipts(RoundMessage, frozen=True):
     """One part of a station's sealed receipts for period `round`."""
 
-    KIND, SENDER, MAX_BYTES = "receipts", "station", MIB
-    ADDRESS = "{m.zone}/{m.shelf}/{sender}/{m.part}"
+    KIND, SENDERS, MAX_BYTES = "receipts", ("station",), MIB
+    ADDRESS, RETAINED, READERS = "{m.zone}/{m.shelf}/{sender}/{m.part}", True, ("vehicle",)
 
+    # Of the committee's key.
+    epoch: int
     zone: Id
     part: Annotated[int, Meta(ge=0)]
     parts: Annotated[int, Meta(ge=1, le=10_000)]
@@ -210,34 +219,63 @@ class Receipts(RoundMessage, frozen=True):
 
 
 class Upload(RoundMessage, frozen=True):
-    KIND, SENDER, MAX_BYTES = "upload", "vehicle", MIB
+    KIND, SENDERS, MAX_BYTES = "upload", ("vehicle",), MIB
 
+    epoch: int
     ciphertexts: bytes
 
 
-class Endorsement(RoundMessage, frozen=True):
-    """A member's one vote for a round's cohort. With no uploads, a vote to open nothing."""
+class UploadStored(RoundMessage, frozen=True):
+    """A cloudlet's word that an upload is on its disk, and that it backs no cohort without it."""
 
-    KIND, SENDER, MAX_BYTES = "endorsement", "cloudlet", MIB
+    KIND, SENDERS, READERS = "upload-stored", ("cloudlet",), ("vehicle",)
+    ADDRESS, ROUTE = "{m.to}/{sender}", "back"
 
-    uploads: Annotated[tuple[Digest, ...], Meta(max_length=LARGEST_COHORT)]
+    to: Id
+    digest: Digest
+
+
+class UploadsRequest(RoundMessage, frozen=True):
+    KIND, SENDERS, MAX_BYTES = "uploads-request", ("cloudlet",), 32 * KIB
+    ADDRESS, IDEMPOTENT = "{m.cloudlet}/{sender}", False
+
+    cloudlet: Id
+    digests: Annotated[tuple[Digest, ...], Meta(max_length=MAX_UPLOADS_PER_FETCH)]
+
+
+class UploadsReply(RoundMessage, frozen=True):
+    """Uploads as their cars signed them."""
+
+    KIND, SENDERS, MAX_BYTES = "uploads-reply", ("cloudlet",), 8 * MIB
+    ADDRESS, ROUTE = "{m.to}/{sender}", "back"
+
+    to: Id
+    uploads: Annotated[tuple[bytes, ...], Meta(max_length=MAX_UPLOADS_PER_FETCH)]
+
+
+class CohortRequest(RoundMessage, frozen=True):
+    """Asks whether an upload that no quorum acknowledged is in the round's final cohort."""
+
+    KIND, SENDERS, ADDRESS = "cohort-request", ("vehicle",), "{m.cloudlet}/{sender}"
+    IDEMPOTENT = False
+
+    cloudlet: Id
+    digest: Digest
+
+
+class CohortReply(RoundMessage, frozen=True):
+    """The entries of the cohort's roll on either side of where the upload is, or would be."""
+
+    KIND, SENDERS, READERS, MAX_BYTES = "cohort-reply", ("cloudlet",), ("vehicle",), 4 * KIB
+    ADDRESS, ROUTE = "{m.to}/{sender}", "back"
+
+    to: Id
+    around: Annotated[tuple[Inclusion, ...], Meta(max_length=2)]
 
 
 class Shares(RoundMessage, frozen=True):
     """A member's answer for the product of the round's final cohort, by piece number."""
 
-    KIND, SENDER, MAX_BYTES = "shares", "cloudlet", 4 * MIB
+    KIND, SENDERS, MAX_BYTES = "shares", ("cloudlet",), 4 * MIB
 
     pieces: dict[int, bytes]
-
-
-class Model(RoundMessage, frozen=True):
-    """The model after a round, with the noised sums of all rounds that it rests on."""
-
-    KIND, SENDER, MAX_BYTES = "model", "cloudlet", MIB
-
-    cohort_size: Count
-    visits: Finite
-    noise_variance: Annotated[float, Meta(ge=0, le=1e30)]
-    sums: tuple[Finite, ...]
-    theta: tuple[Finite, ...]

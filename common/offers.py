@@ -14,8 +14,7 @@ from common.wire import Signed
 DEFAULT_VALUE_OF_TIME_PER_HOUR = 15.0
 
 
-def require_enrolled_site(federation: Federation, signed: Signed[Offer]) -> None:
-    federation.require_station_in(signed.message.zone, signed.sender)
+def require_enrolled_kind(federation: Federation, signed: Signed[Offer]) -> None:
     if signed.message.site.kind != federation.station[signed.sender].kind:
         raise BadMessageError("unexpected", "its station is enrolled as another kind")
 

@@ -1,7 +1,7 @@
-"""When rounds happen. Every member works this out from the clock alone.
+"""When rounds happen. The ledger opens each one at the time worked out here.
 
 Round r learns from the visits that ended in period r. It opens as that period ends, takes uploads
-for `upload_window_s`, and expires when the next round closes.
+for `upload_window_s`, and expires if it is unfinished when the next one opens.
 """
 
 import math
@@ -13,7 +13,7 @@ from common.site import Record
 
 DAY_S = 86_400.0
 WEEK_S = 7 * DAY_S
-# The time given to uploads in flight, and to a cloudlet that has just connected, to settle.
+# The time given to uploads in flight, and to slow clocks, before a cohort is committed.
 SETTLE_TICKS = 6
 # A relay waits this long for a zone's stations, and a car twice as long for its relay.
 RELAY_PATIENCE_TICKS = 6
@@ -48,10 +48,10 @@ class Schedule(Record, frozen=True):
         return cls(starts_at, round_s, round_s * 2 / 7, tick_s)
 
     def __post_init__(self) -> None:
-        if not MIN_WINDOW_TICKS * self.tick_s <= self.upload_window_s <= self.round_s:
+        if not MIN_WINDOW_TICKS * self.tick_s <= self.upload_window_s <= self.round_s / 2:
             raise ValueError(
                 f"the upload window must last at least {MIN_WINDOW_TICKS} ticks, "
-                "and no longer than a round"
+                "and no longer than half a round"
             )
 
     def period(self, at: float) -> int:
@@ -67,10 +67,6 @@ class Schedule(Record, frozen=True):
         return self.closes_at(round_number) + SETTLE_TICKS * self.tick_s
 
     def open_round(self, at: float) -> int | None:
-        """The round that is taking uploads, if any."""
+        """The round whose upload window this is, if any."""
         latest = self.period(at) - 1
         return latest if latest >= 0 and at < self.closes_at(latest) else None
-
-    def settled_round(self, at: float) -> int:
-        """The latest round whose uploads have all had time to arrive; negative if none."""
-        return self.period(at - self.upload_window_s - SETTLE_TICKS * self.tick_s) - 1

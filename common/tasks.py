@@ -12,8 +12,8 @@ from typing import Any
 CANCEL_AGAIN_S = 1.0
 
 
-async def race(*coroutines: Coroutine[Any, Any, object]) -> None:
-    """Run until the first one ends, stop the rest, and raise whatever ended it."""
+async def race(*coroutines: Coroutine[Any, Any, object]) -> int:
+    """Run until one ends, and stop the rest. Raises what ended it, or else returns its index."""
     tasks = [asyncio.create_task(coroutine) for coroutine in coroutines]
     try:
         ended, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
@@ -24,3 +24,4 @@ async def race(*coroutines: Coroutine[Any, Any, object]) -> None:
         await asyncio.gather(*tasks, return_exceptions=True)
     for task in ended:
         task.result()
+    return min(map(tasks.index, ended))

@@ -6,18 +6,20 @@ travel inside a list and still be checked.
 """
 
 import hashlib
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Annotated, Generic, TypeVar
 
 import msgspec
 from msgspec import Meta
 
+from common.digests import digest_of
 from common.errors import BadMessageError
 from common.federation import Federation
 from common.identity import Identity
+from common.members import Id, Member
 from common.messages import Message
 from common.site import Record
-from common.zones import Id
 
 VERSION = 1
 # How far ahead of ours a sender's clock may run.
@@ -52,11 +54,11 @@ class Signed(Generic[M_co]):
 
 def digest(sender: str, message: Message) -> bytes:
     """Names a message whenever it was signed."""
-    return hashlib.sha256(msgspec.msgpack.encode((message.KIND, sender, message))).digest()
+    return digest_of(message.KIND, sender, message)
 
 
-def topic(federation: Federation, kind: type[Message], address: str) -> str:
-    return f"cloudletchain/{federation.id[:16]}/{kind.KIND}/{address}"
+def topic(federation_id: str, kind: type[Message], address: str) -> str:
+    return f"cloudletchain/{federation_id[:16]}/{kind.KIND}/{address}"
 
 
 def kind_of(topic_name: str) -> str:
@@ -64,40 +66,54 @@ def kind_of(topic_name: str) -> str:
     return levels[2] if len(levels) == 4 else ""
 
 
-def _covered(
-    federation: Federation, topic_name: str, sender: str, at_us: int, body: bytes
-) -> bytes:
-    fields = ("cloudletchain", VERSION, federation.id, topic_name, sender, at_us)
+def _covered(federation_id: str, topic_name: str, sender: str, at_us: int, body: bytes) -> bytes:
+    fields = ("cloudletchain", VERSION, federation_id, topic_name, sender, at_us)
     return msgspec.msgpack.encode((*fields, hashlib.sha256(body).digest()))
 
 
 def sign(
-    federation: Federation, identity: Identity, topic_name: str, body: bytes, sent_at_us: int
+    federation_id: str, identity: Identity, topic_name: str, body: bytes, sent_at_us: int
 ) -> bytes:
-    covered = _covered(federation, topic_name, identity.id, sent_at_us, body)
+    covered = _covered(federation_id, topic_name, identity.id, sent_at_us, body)
     signature = identity.signing_key.sign(covered)
     return msgspec.msgpack.encode(Envelope(VERSION, identity.id, sent_at_us, body, signature))
 
 
-def verify(federation: Federation, kind: type[M], payload: bytes) -> Signed[M]:
-    """Check everything but time and repetition, which take state. Raises BadMessageError."""
+def unpack(kind: type[M], payload: bytes) -> tuple[Envelope, M]:
+    """Checks size and form only. Raises BadMessageError."""
     if len(payload) > kind.MAX_BYTES:
         raise BadMessageError("oversized", f"{len(payload)} bytes, over {kind.MAX_BYTES}")
     try:
         envelope = msgspec.msgpack.decode(payload, type=Envelope)
         if envelope.version != VERSION:
             raise BadMessageError("malformed", f"protocol version {envelope.version}")
-        message = msgspec.msgpack.decode(envelope.body, type=kind)
-    except (msgspec.DecodeError, ValueError, OverflowError):
+        return envelope, msgspec.msgpack.decode(envelope.body, type=kind)
+    except (ValueError, OverflowError):
         raise BadMessageError("malformed", "it does not decode") from None
-    role, member = federation.members.get(envelope.sender, (None, None))
-    if member is None or role != kind.SENDER:
-        raise BadMessageError("forged", f"the sender is not an enrolled {kind.SENDER}")
-    topic_name = topic(federation, kind, message.address(member.id))
-    covered = _covered(federation, topic_name, member.id, envelope.sent_at_us, envelope.body)
-    if not member.has_signed(covered, envelope.signature):
-        raise BadMessageError("forged", "the signature is wrong")
-    return Signed(message, member.id, envelope.sent_at_us / 1e6, topic_name, payload)
+
+
+def verify(
+    federation: Federation,
+    kind: type[M],
+    payload: bytes,
+    former: Mapping[str, Member | None] | None = None,
+) -> Signed[M]:
+    """Check everything but time and repetition, which take state. Raises BadMessageError.
+
+    `former` members are accepted too, for what they signed before they were revoked.
+    """
+    envelope, message = unpack(kind, payload)
+    sender = envelope.sender
+    topic_name = topic(federation.id, kind, message.address(sender))
+    if not kind.PROVES_ITSELF:
+        role, member = federation.member(sender) or (None, (former or {}).get(sender))
+        if member is None or (role is not None and role not in kind.SENDERS):
+            roles = " or ".join(kind.SENDERS)
+            raise BadMessageError("forged", f"the sender is not an enrolled {roles}")
+        covered = _covered(federation.id, topic_name, sender, envelope.sent_at_us, envelope.body)
+        if not member.has_signed(covered, envelope.signature):
+            raise BadMessageError("forged", "the signature is wrong")
+    return Signed(message, sender, envelope.sent_at_us / 1e6, topic_name, payload)
 
 
 class ReplayGuard:
@@ -111,9 +127,10 @@ class ReplayGuard:
         """`retained` marks the copy that a broker hands over on subscription, perhaps again."""
         lifetime_s, is_state = signed.message.LIFETIME_S, signed.message.RETAINED
         horizon = now + CLOCK_SKEW_S
-        # A round's messages are judged by their round, which every member sees alike.
         if lifetime_s is not None and not now - lifetime_s <= signed.sent_at <= horizon:
             raise BadMessageError("stale", "it has expired or is post-dated; check both clocks")
+        if signed.message.IDEMPOTENT:
+            return
         # What was seen before a restart is forgotten, so nothing from back then is taken.
         if not is_state and signed.sent_at < self._started_at:
             raise BadMessageError("stale", "it was sent before this daemon started")

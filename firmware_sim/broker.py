@@ -8,11 +8,9 @@ from contextlib import asynccontextmanager
 from amqtt.broker import Broker
 from amqtt.session import Session
 
-from common.config import BrokerConfig
+from common import brokers
 
 LOOPBACK = "127.0.0.1"
-# Simulated parties share one event loop, and one of them may compute for minutes at a stretch.
-KEEPALIVE_S = 3600
 
 
 class _Broker(Broker):  # type: ignore[misc]
@@ -33,7 +31,7 @@ def free_port() -> int:
 
 
 @asynccontextmanager
-async def embedded_broker() -> AsyncIterator[BrokerConfig]:
+async def embedded_broker() -> AsyncIterator[brokers.Broker]:
     # It logs a warning for every ordinary disconnection.
     for name in ("amqtt", "transitions"):
         logging.getLogger(name).setLevel(logging.CRITICAL)
@@ -48,6 +46,6 @@ async def embedded_broker() -> AsyncIterator[BrokerConfig]:
     )
     await broker.start()
     try:
-        yield BrokerConfig(LOOPBACK, port, keepalive_s=KEEPALIVE_S)
+        yield brokers.Broker(LOOPBACK, port, uses_tls=False)
     finally:
         await broker.shutdown()

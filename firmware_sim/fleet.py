@@ -9,7 +9,6 @@ from agent.inputs.events import Reading, Recommend, VisitMade
 from agent.station.core import StationCore
 from agent.vehicle.core import VehicleCore
 from agent.vehicle.ranking import RankedList
-from cloudlet.core import CloudletCore
 from common.errors import InputError
 from firmware_sim.scenario import Scenario
 from firmware_sim.stage import Stage
@@ -21,13 +20,13 @@ class Fleet:
         self.federation = federation = stage.founding.federation
         self._to_come = deque(scenario.happenings())
         demands = PrivacyDemands()
-        self.cloudlets = [stage.start(member.id, CloudletCore) for member in federation.cloudlets]
+        self.cloudlets = [stage.start_cloudlet(member) for member in federation.roster.cloudlet]
         self.stations = [
             stage.start(station, partial(StationCore, site=site, demands=demands))
             for station, site in stage.founding.sites.items()
         ]
         self.vehicles = [
-            stage.start(member.id, partial(VehicleCore, car=car, demands=demands))
+            stage.start(member, partial(VehicleCore, car=car, demands=demands))
             for member, car in zip(federation.vehicles, scenario.cars, strict=True)
         ]
 
@@ -50,10 +49,10 @@ class Fleet:
         self.jump_to(self.federation.schedule.opens_at(round_number))
         await self.stage.run_until(
             f"the uploads of round {round_number}",
-            lambda: all(str(round_number) in car.learner.rounds for car in self._running()),
+            lambda: all(
+                car.learner.delivery.has_delivered(round_number) for car in self._running()
+            ),
         )
-        # An upload leaves on the tick after it is made.
-        await self.stage.tick()
 
     async def open_round(self, round_number: int) -> None:
         self.jump_to(self.federation.schedule.settles_at(round_number))
@@ -66,7 +65,7 @@ class Fleet:
         # One tick for the stations to make offers, and one for the cloudlets to list them.
         await self.stage.tick()
         await self.stage.tick()
-        shell = self.stage.shells[self.federation.vehicles[car].id]
+        shell = self.stage.shells[self.vehicles[car].context.identity.id]
         shell.handle(reading)
 
         def ask() -> RankedList:

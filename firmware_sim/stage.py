@@ -5,23 +5,32 @@ fires just because the machine is slow.
 """
 
 import asyncio
+import math
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import ExitStack, asynccontextmanager
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from common.config import BrokerConfig
-from common.core import Context, Core
+from cloudlet.chain.store import open_ledger
+from cloudlet.core import CloudletCore
+from common.brokers import Broker
+from common.context import Context
+from common.core import Core
 from common.errors import InputError
 from common.founding import Founding
-from common.shell import Shell
+from common.members import SHARED_BROKER
+from common.network import Access
+from common.shell import Shell, StoreBlocks
 from common.state import State
 from common.storage import open_storage
 
 QUIET_S = 0.01
 CONNECT_TIMEOUT_S = 60.0
 MAX_TICKS_PER_WAIT = 200
+# Simulated parties share one event loop, and one of them may compute for minutes at a stretch.
+KEEPALIVE_S = 3600
 
 C = TypeVar("C", bound=Core)
 
@@ -34,7 +43,7 @@ class Stage:
     def __init__(
         self,
         founding: Founding,
-        broker: BrokerConfig,
+        broker: Broker,
         folder: Path,
         now: float,
         tasks: asyncio.TaskGroup,
@@ -50,14 +59,31 @@ class Stage:
     def state_file(self, member: str) -> Path:
         return self._folder / f"{member}.sqlite"
 
+    def ledger_file(self, cloudlet: str) -> Path:
+        return self._folder / f"{cloudlet}.ledger.sqlite"
+
     def start(self, member: str, build: Callable[[Context], C]) -> C:
-        """Start a member, or restart it from what it has stored."""
-        federation, files = self.founding.federation, ExitStack()
-        storage = files.enter_context(open_storage(self.state_file(member), federation.id, member))
-        core = build(
-            Context(federation, self.founding.identities[member], State(storage.load()), self.now)
-        )
-        shell = self.shells[member] = Shell(core, storage, self._broker, lambda: self.now)
+        """Start an agent, or restart it from what it has stored."""
+        return self._start(member, build, ExitStack())
+
+    def start_cloudlet(self, member: str) -> CloudletCore:
+        files = ExitStack()
+        ledger = files.enter_context(open_ledger(self.ledger_file(member), self.founding.genesis))
+        return self._start(member, partial(CloudletCore, archive=ledger), files, ledger.extend)
+
+    def _start(
+        self,
+        member: str,
+        build: Callable[[Context], C],
+        files: ExitStack,
+        store_blocks: StoreBlocks | None = None,
+    ) -> C:
+        genesis, identity = self.founding.genesis, self.founding.identities[member]
+        path = self.state_file(member)
+        storage = files.enter_context(open_storage(path, genesis.federation.id, member))
+        core = build(Context(genesis, identity, State(storage.load()), self.now, math.inf))
+        access = Access({SHARED_BROKER: self._broker}, KEEPALIVE_S)
+        shell = self.shells[member] = Shell(core, storage, access, lambda: self.now, store_blocks)
         self._running[member] = (self._tasks.create_task(shell.serve()), files)
         return core
 
@@ -74,7 +100,7 @@ class Stage:
         give_up_at = time.monotonic() + CONNECT_TIMEOUT_S
         while any(shell.core.context.online_since is None for shell in self.shells.values()):
             if time.monotonic() > give_up_at:
-                raise InputError(f"no broker answers at {self._broker.host}:{self._broker.port}")
+                raise InputError(f"no broker answers at {self._broker}")
             await asyncio.sleep(QUIET_S)
         await self.settle()
 
@@ -92,10 +118,21 @@ class Stage:
         return sum(shell.steps for shell in self.shells.values())
 
     async def tick(self) -> None:
-        self.now += self.founding.federation.schedule.tick_s
+        """Tick every member, and then ring the alarms that fall before the next tick."""
+        next_tick_at = self.now + self.founding.federation.schedule.tick_s
         for shell in self.shells.values():
             shell.tick()
         await self.settle()
+        while (alarms := self._alarms()) and (first := min(alarms.values())) < next_tick_at:
+            self.now = max(self.now, first)
+            for member in (member for member, at in alarms.items() if at <= self.now):
+                self.shells[member].advance()
+            await self.settle()
+        self.now = next_tick_at
+
+    def _alarms(self) -> dict[str, float]:
+        alarms = ((member, shell.core.alarm_at) for member, shell in self.shells.items())
+        return {member: at for member, at in alarms if at is not None}
 
     async def run_until(self, what: str, is_done: Callable[[], bool]) -> None:
         for _ in range(MAX_TICKS_PER_WAIT):
@@ -107,7 +144,7 @@ class Stage:
 
 @asynccontextmanager
 async def open_stage(
-    founding: Founding, broker: BrokerConfig, folder: Path, now: float
+    founding: Founding, broker: Broker, folder: Path, now: float
 ) -> AsyncIterator[Stage]:
     async with asyncio.TaskGroup() as tasks:
         stage = Stage(founding, broker, folder, now, tasks)

@@ -12,9 +12,10 @@ from agent.station.core import StationCore
 from agent.vehicle.core import VehicleCore
 from agent.vehicle.ranking import RankedList
 from cloudletchain.cli import app
+from common.kinds import MESSAGE_KINDS
 from firmware_sim.demo.run import DemoResult
 from firmware_sim.fit.run import FitResult
-from tests.support import MESSAGE_KINDS, REPOSITORY
+from tests.support import REPOSITORY
 
 REFERENCE = (REPOSITORY / "docs" / "reference.md").read_text()
 

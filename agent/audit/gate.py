@@ -13,11 +13,11 @@ from gmpy2 import mpz
 
 from agent.audit import checks
 from agent.config import PrivacyDemands
-from common.core import Context
+from common.context import Context
 from common.crypto.paillier import Encryptor, encryptor_for
 from common.messages import Upload
 from common.model import privacy
-from common.model.layout import Integers, Segment
+from common.model.layout import Integers, Layout, Segment
 from common.model.schema import Floats, Party
 
 
@@ -41,12 +41,19 @@ class Draft:
 class Gate:
     def __init__(self, context: Context, demands: PrivacyDemands) -> None:
         self._context = context
-        self._federation = context.federation
         self._latch = context.state.table("audit", str)
         self.demands = demands
-        self.refusal = self._judge_terms()
-        if self.refusal is not None:
-            context.log.warning("taking no part in rounds: %s", self.refusal)
+        self._judged: tuple[privacy.Terms | None, str | None] = (None, None)
+
+    @property
+    def refusal(self) -> str | None:
+        """Why this device stays out of the latest round, if it does."""
+        terms = self._context.federation.round_terms
+        if terms != self._judged[0]:
+            self._judged = (terms, self._judge(terms))
+            if self._judged[1] is not None:
+                self._context.log.warning("taking no part on these terms: %s", self._judged[1])
+        return self._judged[1]
 
     @property
     def failure(self) -> str | None:
@@ -62,9 +69,8 @@ class Gate:
     def clear_failure(self) -> None:
         self._latch.pop("failure", None)
 
-    def _judge_terms(self) -> str | None:
-        terms, demands = self._federation.terms, self.demands
-        noise = terms.noise_multiplier
+    def _judge(self, terms: privacy.Terms) -> str | None:
+        noise, demands = terms.noise_multiplier, self.demands
         if not privacy.meets(noise_multiplier=noise, epsilon=demands.epsilon, delta=demands.delta):
             epsilon = privacy.epsilon_for(noise_multiplier=noise, delta=demands.delta)
             return f"they promise epsilon {epsilon:.3g}, and this device demands {demands.epsilon}"
@@ -81,12 +87,14 @@ class Gate:
         if not self.is_open:
             raise BlockedError(self.failure or self.refusal)
 
-    def release_receipt(self, party: Party, row: Integers, encryptor: Encryptor) -> bytes:
-        self._pass(checks.clipping_fault(self._federation.schema, party, row[np.newaxis]))
-        return self._federation.layout.encrypt_receipt(row, encryptor)
+    def release_receipt(
+        self, layout: Layout, party: Party, row: Integers, encryptor: Encryptor
+    ) -> bytes:
+        self._pass(checks.clipping_fault(layout.schema, party, row[np.newaxis]))
+        return layout.encrypt_receipt(row, encryptor)
 
     def release_upload(self, draft: Draft) -> Upload:
-        federation, layout = self._federation, self._federation.layout
+        federation, layout = self._context.federation, self._context.federation.layout
         if len(draft.rows) > federation.terms.max_visits:
             self._pass("the upload holds more visits than a round allows")
         self._pass(checks.clipping_fault(federation.schema, "vehicle", draft.rows))

@@ -9,10 +9,10 @@ from msgspec import Meta
 
 from common.control import Request
 from common.errors import InputError
+from common.members import Id
 from common.schedule import Timestamp
 from common.site import Fuel, Kind, Latitude, Longitude, Name, Plug, PowerKw
 from common.wire import CLOCK_SKEW_S
-from common.zones import Id
 
 Level = Annotated[float, Meta(ge=0, le=1)]
 Amount = Annotated[float, Meta(ge=0, le=10_000)]

@@ -5,12 +5,13 @@ import msgspec
 from agent.audit.gate import Gate
 from agent.config import PrivacyDemands
 from agent.inputs.events import ClearAudit, VisitEnded, VisitStarted, require_not_future
+from agent.light_client import LightClient
 from agent.station.history import SiteHistory, labels_of
 from agent.station.offers import Offers
 from agent.station.receipts import ReceiptDesk, StationVisit
-from common.agreement import ModelFollower
+from common.context import Context
 from common.control import Status
-from common.core import Context, Core
+from common.core import Core
 from common.errors import InputError
 from common.messages import Offer
 from common.receipts import possible_identifiers
@@ -24,20 +25,18 @@ class StationCore(Core):
     REQUESTS = Status | VisitStarted | VisitEnded | ClearAudit
 
     def __init__(self, context: Context, site: Site, demands: PrivacyDemands) -> None:
-        enrolled_kind = context.federation.station[context.identity.id].kind
-        if site.kind != enrolled_kind:
-            raise InputError(
-                f"{context.identity.id} is enrolled as {enrolled_kind}, not {site.kind}"
-            )
+        self.ledger = LightClient(context)
+        enrolled = context.federation.station.get(context.identity.id)
+        if enrolled is not None and site.kind != enrolled.kind:
+            raise InputError(f"{enrolled.id} is enrolled as {enrolled.kind}, not {site.kind}")
         if len(msgspec.msgpack.encode(site)) > MAX_SITE_BYTES:
             raise InputError(f"the site takes over {MAX_SITE_BYTES} bytes to describe")
         self.site = site
         self.gate = Gate(context, demands)
-        self.models = ModelFollower(context)
         self._history = SiteHistory(site, context.state)
-        self._offers = Offers(context, site, self._history, self.models)
-        self._desk = ReceiptDesk(context, self.gate)
-        super().__init__(context, [self.models, self._offers, self._desk])
+        self._offers = Offers(context, site, self._history, self.ledger)
+        self._desk = ReceiptDesk(context, self.gate, self.ledger)
+        super().__init__(context, [self.ledger, self._offers, self._desk])
 
     def _act(self, request: VisitStarted | VisitEnded | ClearAudit) -> None:
         match request:
@@ -63,7 +62,7 @@ class StationCore(Core):
     def status(self) -> dict[str, object]:
         banks, now = range(len(self.site.banks)), self.context.now
         return super().status() | {
-            "model_round": self.models.round,
+            "zone": self.context.federation.zone_of.get(self.context.identity.id),
             "running_visits": sum(len(self._history.running_since(bank, now)) for bank in banks),
             "claims": len(self._offers.claims),
             "audit": self.gate.status(),

@@ -3,11 +3,12 @@
 import heapq
 from collections.abc import Iterable, Sequence
 
+from agent.light_client import LightClient
 from agent.station.history import SiteHistory
 from common import claims
-from common.agreement import ModelFollower
 from common.claims import Claim
-from common.core import Context, Duty, Handlers
+from common.context import Context
+from common.core import Duty, Handlers
 from common.messages import WAIT_STEP_MIN, WAIT_STEPS, BankOffer, ClaimBatch, Offer, Score
 from common.model.schema import Floats, Values
 from common.site import Site
@@ -40,13 +41,12 @@ def forecast_waits(
 
 class Offers(Duty):
     def __init__(
-        self, context: Context, site: Site, history: SiteHistory, models: ModelFollower
+        self, context: Context, site: Site, history: SiteHistory, ledger: LightClient
     ) -> None:
         super().__init__(context)
         self._site = site
         self._history = history
-        self._models = models
-        self._zone = self.federation.zone_of[context.identity.id]
+        self._ledger = ledger
         # Not stored, as cars repeat their claims. For the same reason one that has ended is kept,
         # withdrawn, until it expires: a repeat must not revive it.
         self._claims: dict[bytes, Claim] = {}
@@ -55,10 +55,11 @@ class Offers(Duty):
         return {ClaimBatch: self._on_claims}
 
     def topics(self) -> Iterable[str]:
-        return [self.context.topic(ClaimBatch, self._zone, "+")]
+        if zone := self._ledger.own_zone:
+            yield self.context.topic(ClaimBatch, zone, "+")
 
     def _on_claims(self, signed: Signed[ClaimBatch]) -> None:
-        self.federation.require_server_of(self._zone, signed.sender)
+        self.federation.require_server_of(signed.message.zone, signed.sender)
         for sealed in signed.message.sealed:
             claim = claims.open_claim(self.federation, self.context.identity.sealing_key, sealed)
             if claim is None or claim.arrives_at > self.context.now + CLAIM_HORIZON_S:
@@ -84,7 +85,8 @@ class Offers(Duty):
         since = now // STEP_S * STEP_S
         banks = tuple(self._bank_offer(bank, since) for bank in range(len(self._site.banks)))
         waits_from = since if any(bank.waits_min for bank in banks) else 0.0
-        self.context.send(Offer(self._zone, self._site, self._models.round, waits_from, banks))
+        if zone := self._ledger.own_zone:
+            self.context.send(Offer(zone, self._site, self._ledger.models.round, waits_from, banks))
 
     def _bank_offer(self, index: int, since: float) -> BankOffer:
         now, bank, history = self.context.now, self._site.banks[index], self._history
@@ -96,7 +98,7 @@ class Offers(Duty):
         values = [history.values(index, product, now, now) for product in bank.products]
         return BankOffer(
             waits_min=forecast_waits(bank.ports, busy_until, announced, since),
-            scores=self._scores(values, self._models.theta),
+            scores=self._scores(values, self._ledger.models.theta),
             reference_scores=self._scores(values, self.federation.schema.reference),
         )
 

@@ -11,13 +11,16 @@ from contextlib import suppress
 import numpy as np
 
 from agent.audit.gate import BlockedError, Gate
+from agent.light_client import LightClient
 from common import receipts
-from common.core import Context, Duty, Handlers
+from common.context import Context
+from common.core import Duty, Handlers
 from common.crypto import oprf
 from common.crypto.oprf import POINT_BYTES
 from common.crypto.paillier import encryptor_for
 from common.errors import BadMessageError
 from common.evaluations import sign_evaluation
+from common.federation import Federation
 from common.messages import Evaluations, QueryBatch, Receipts
 from common.quota import QUERIES_PER_ROUND, RoundQuota
 from common.schedule import RECEIPT_ROUNDS, oldest_period_in, shelf_of
@@ -38,17 +41,23 @@ class StationVisit(Record, frozen=True):
     row: tuple[float, ...]
 
 
+class Posting(Record, frozen=True):
+    """A period's receipts are posted again if the key or the station's zone changes."""
+
+    period: int
+    epoch: int
+    zone: str
+
+
 class ReceiptDesk(Duty):
-    def __init__(self, context: Context, gate: Gate) -> None:
+    def __init__(self, context: Context, gate: Gate, ledger: LightClient) -> None:
         super().__init__(context)
         self._gate = gate
-        self._party = self.federation.station[context.identity.id].kind
-        self._zone = self.federation.zone_of[context.identity.id]
+        self._ledger = ledger
         self._visits = context.state.table("visits", StationVisit)
-        self._posted = context.state.table("posted", int)
+        self._posted = context.state.table("posted", Posting)
         self._posting: set[int] = set()
-        # No cloudlet can ask more than all the cars together could.
-        self._quota = RoundQuota(context, QUERIES_PER_ROUND * len(self.federation.vehicles))
+        self._quota = RoundQuota(context)
 
     def add(self, visit: StationVisit) -> None:
         self._visits[secrets.token_hex(8)] = visit
@@ -57,15 +66,23 @@ class ReceiptDesk(Duty):
         return {QueryBatch: self._on_queries}
 
     def topics(self) -> Iterable[str]:
-        return [self.context.topic(QueryBatch, self._zone, "+")]
+        if zone := self._ledger.own_zone:
+            yield self.context.topic(QueryBatch, zone, "+")
 
     def _on_queries(self, signed: Signed[QueryBatch]) -> None:
         batch = signed.message
-        self.federation.require_server_of(self._zone, signed.sender)
+        if batch.zone != self._ledger.own_zone:
+            raise BadMessageError("unexpected", "it is for another zone")
+        self.federation.require_server_of(batch.zone, signed.sender)
         queries, extra = divmod(len(batch.points), self.federation.query_bytes)
         if extra or not queries:
             raise BadMessageError("malformed", "it does not hold whole queries")
-        self._quota.spend(signed.sender, batch.round, queries)
+        asked = self.federation.progress.find(batch.round)
+        if asked is None:
+            raise BadMessageError("stale", f"round {batch.round} is not on the ledger")
+        # No cloudlet can ask more than all the cars together could.
+        limit = QUERIES_PER_ROUND * asked.fleet_size
+        self._quota.spend(signed.sender, batch.round, queries, limit=limit)
         if self._gate.is_open:
             self.context.jobs.append(self._evaluate(signed.sender, batch))
 
@@ -81,7 +98,7 @@ class ReceiptDesk(Duty):
             sign_evaluation(self.federation, identity, query, evaluated)
             for query, evaluated in zip(queries, results, strict=True)
         )
-        self.context.send(Evaluations(self._zone, cloudlet, batch.batch, answers))
+        self.context.send(Evaluations(batch.zone, cloudlet, batch.batch, answers))
 
     def tick(self) -> None:
         schedule, now = self.federation.schedule, self.context.now
@@ -91,33 +108,41 @@ class ReceiptDesk(Duty):
         self._visits.discard_where(
             lambda visit: visit.period < min(oldest, newest - RECEIPT_ROUNDS)
         )
-        open_round = schedule.open_round(now)
-        if open_round is None or not self._gate.is_open:
+        open_round, zone = self.federation.open_round(now), self._ledger.own_zone
+        if open_round is None or zone is None or not self._gate.is_open:
             return
         for period in range(oldest, open_round + 1):
-            is_posted = self._posted.get(str(shelf_of(period))) == period
-            if not is_posted and period not in self._posting:
+            posting = Posting(period, self.federation.committee.epoch, zone)
+            is_due = (
+                self._posted.get(str(shelf_of(period))) != posting and period not in self._posting
+            )
+            if is_due and self._ledger.require_fresh():
                 self._posting.add(period)
-                self.context.jobs.append(self._post(period))
+                self.context.jobs.append(self._post(self.federation, posting))
 
-    def _post(self, period: int) -> Iterator[None]:
+    def _post(self, federation: Federation, posting: Posting) -> Iterator[None]:
+        period = posting.period
         visits = [visit for visit in self._visits.values() if visit.period == period]
         batch: list[StationVisit | None] = [*visits, *[None] * (-len(visits) % PADDING_STEP)]
         secrets.SystemRandom().shuffle(batch)
         with suppress(BlockedError):
             sealed: list[bytes] = []
-            for receipt in self._seal(period, batch):
+            for receipt in self._seal(federation, period, batch):
                 sealed.append(receipt)
                 if len(sealed) % RECEIPTS_PER_SLICE == 0:
                     yield
-            self._publish(period, batch, sealed)
+            if self.federation.committee.epoch == posting.epoch:
+                self._publish(posting, batch, sealed)
         self._posting.discard(period)
 
-    def _seal(self, period: int, batch: list[StationVisit | None]) -> Iterator[bytes]:
+    def _seal(
+        self, federation: Federation, period: int, batch: list[StationVisit | None]
+    ) -> Iterator[bytes]:
         if not batch:
             return
-        schema, layout = self.federation.schema, self.federation.layout
-        ciphertexts = layout.receipt_ciphertexts(self._party)
+        schema, layout = federation.schema, federation.layout
+        party = federation.station[self.context.identity.id].kind
+        ciphertexts = layout.receipt_ciphertexts(party)
         encryptor = encryptor_for(layout.key, len(batch) * ciphertexts)
         # An identifier that could mean two visits opens neither.
         uses = Counter(each for visit in batch if visit for each in visit.identifiers)
@@ -125,17 +150,24 @@ class ReceiptDesk(Duty):
         for visit in batch:
             identifiers = [each for each in visit.identifiers if uses[each] == 1] if visit else []
             if visit and identifiers:
-                row = schema.fixed_point(self._party, np.array(visit.row))
-                body = self._gate.release_receipt(self._party, row, encryptor)
+                row = schema.fixed_point(party, np.array(visit.row))
+                body = self._gate.release_receipt(layout, party, row, encryptor)
             else:
                 body = bytes(ciphertexts * layout.key.ciphertext_bytes)
             outputs = [oprf.evaluate_directly(key, identifier) for identifier in identifiers]
             yield receipts.seal_receipt(body, outputs, period)
 
-    def _publish(self, period: int, batch: list[StationVisit | None], sealed: list[bytes]) -> None:
-        shelf, epoch = shelf_of(period), self.federation.committee.epoch
+    def _publish(
+        self, posting: Posting, batch: list[StationVisit | None], sealed: list[bytes]
+    ) -> None:
+        period, epoch, zone = posting.period, posting.epoch, posting.zone
         parts = chunks(sealed, Receipts.MAX_BYTES // 2 // len(sealed[0])) if sealed else [[]]
-        self.context.forget(Receipts, self._zone, shelf)
+        shelf = shelf_of(period)
+        if former := self._posted.get(str(shelf)):
+            self.context.forget(Receipts, former.zone, shelf)
         for number, part in enumerate(parts):
-            self.context.keep(Receipts(period, epoch, self._zone, number, len(parts), tuple(part)))
-        self._posted[str(shelf)] = period
+            self.context.keep(
+                message := Receipts(period, epoch, zone, number, len(parts), (*part,))
+            )
+            self.context.send(message)
+        self._posted[str(shelf)] = posting

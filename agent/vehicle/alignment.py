@@ -8,12 +8,11 @@ and watch for a reaction.
 
 import secrets
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import chain
 
-from common.agreement import require_credible
-from common.core import Context
+from common.context import Context
 from common.crypto import oprf
 from common.crypto.oprf import POINT_BYTES
 from common.errors import BadMessageError
@@ -65,9 +64,16 @@ class ZoneQuery:
 
 
 class Alignment:
-    """One car's alignment for one round."""
+    """One car's alignment for one round, with the zones as they were when it began."""
 
-    def __init__(self, context: Context, round_number: int, visits: Mapping[str, CarVisit]) -> None:
+    def __init__(
+        self,
+        context: Context,
+        round_number: int,
+        visits: Mapping[str, CarVisit],
+        absent: Container[str],
+    ) -> None:
+        self._absent = absent
         self.round = round_number
         self._context = context
         self._federation = context.federation
@@ -89,6 +95,7 @@ class Alignment:
         points = b"".join(chain((point for _, point in blinded), padding))
         servers = list(self._federation.servers[zone])
         secrets.SystemRandom().shuffle(servers)
+        servers.sort(key=self._absent.__contains__)
         factors = [factor for factor, _ in blinded]
         return ZoneQuery(visits, factors, points, servers * QUERIES_PER_ROUND)
 
@@ -117,21 +124,19 @@ class Alignment:
         for zone, query in self._queries.items():
             if query.reply_to != signed.message.reply_to:
                 continue
-            stations, answers = self._federation.zone[zone].stations, signed.message.answers
-            if len(answers) != len(stations):
-                raise BadMessageError("malformed", "it does not match the zone")
             query.evaluations |= {
                 station: verify_evaluation(self._federation, station, query.points, answer)
-                for station, answer in zip(stations, answers, strict=True)
-                if answer
+                for station, answer in signed.message.answers.items()
+                if station in self._federation.zone[zone].stations
             }
 
     def on_receipts(self, signed: Signed[Receipts]) -> None:
         part, layout = signed.message, self._federation.layout
-        require_credible(self._context, part)
-        if part.round not in self._periods or part.zone not in self._queries:
+        is_sought = part.round in self._periods and part.epoch == self._federation.committee.epoch
+        if not is_sought or part.zone not in self._queries:
             return
-        self._federation.require_station_in(part.zone, signed.sender)
+        if signed.sender not in self._federation.zone[part.zone].stations:
+            return
         ciphertexts = layout.receipt_ciphertexts(self._federation.station[signed.sender].kind)
         if {*map(len, part.sealed)} - {sealed_bytes(ciphertexts * layout.key.ciphertext_bytes)}:
             raise BadMessageError("malformed", "a receipt has the wrong size")
@@ -186,7 +191,8 @@ class Alignment:
         shelves: Mapping[tuple[str, int], ReceiptShelf],
     ) -> Found | None:
         shelf, points = shelves.get((station, visit.period)), query.evaluations.get(station)
-        if shelf is None or points is None:
+        # It may have been revoked since it answered.
+        if shelf is None or points is None or station not in self._context.federation.station:
             return None
         point = points[index * POINT_BYTES : (index + 1) * POINT_BYTES]
         try:

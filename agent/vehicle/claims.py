@@ -11,7 +11,8 @@ from agent.vehicle.lists import Lists
 from agent.vehicle.ranking import Entry
 from common import claims
 from common.claims import Claim, StationClaim
-from common.core import Context, Duty
+from common.context import Context
+from common.core import Duty
 from common.messages import CLAIMS_PER_MESSAGE, Claims
 
 MEAN_DECOY_INTERVAL_S = 120.0
@@ -57,7 +58,7 @@ class Claimer(Duty):
             sealed = [
                 claims.seal_claim(self.federation, station, claim)
                 for station, claim in to_say
-                if self.federation.zone_of[station] == zone
+                if self.federation.zone_of.get(station) == zone
             ]
             sealed += [claims.decoy_claim() for _ in range(CLAIMS_PER_MESSAGE - len(sealed))]
             wrapped = claims.wrap(self.federation, self.context.identity.id, feed.server, sealed)

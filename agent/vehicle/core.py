@@ -10,15 +10,16 @@ from agent.inputs.events import (
     VisitMade,
     require_not_future,
 )
+from agent.light_client import LightClient
 from agent.vehicle.alignment import CarVisit
 from agent.vehicle.claims import Claimer
 from agent.vehicle.history import CarHistory, row_of
 from agent.vehicle.learner import Learner
 from agent.vehicle.lists import Lists
 from agent.vehicle.ranking import Entry, RankedList, Ranker
-from common.agreement import ModelFollower
+from common.context import Context
 from common.control import Status
-from common.core import Context, Core
+from common.core import Core
 from common.errors import InputError
 from common.geo import distance_km
 from common.receipts import visit_identifier
@@ -30,18 +31,20 @@ READING_LIFETIME_S = 900.0
 
 class VehicleCore(Core):
     REQUESTS = Status | Reading | VisitMade | Recommend | ClaimStation | ClearAudit
+    USES_EVERY_BROKER = False
 
     def __init__(self, context: Context, car: Car, demands: PrivacyDemands) -> None:
         self.car = car
+        self.ledger = LightClient(context)
+        self.models = self.ledger.models
         self.gate = Gate(context, demands)
-        self.models = ModelFollower(context)
-        self.learner = Learner(context, self.gate)
+        self.learner = Learner(context, self.gate, self.ledger)
         self._history = CarHistory(car, context.federation.schema, context.state)
-        self._lists = Lists(context)
+        self._lists = Lists(context, self.ledger)
         self._claimer = Claimer(context, self._lists)
         # With its time. Never stored, so the state file holds no route.
         self._reading: tuple[Reading, float] | None = None
-        super().__init__(context, [self.models, self._lists, self._claimer, self.learner])
+        super().__init__(context, [self.ledger, self._lists, self._claimer, *self.learner.duties])
 
     def _act(self, request: Reading | VisitMade | Recommend | ClaimStation | ClearAudit) -> object:
         match request:
@@ -59,7 +62,11 @@ class VehicleCore(Core):
 
     def _zones_around(self, reading: Reading) -> tuple[str, ...]:
         federation = self.context.federation
-        nearest = min(federation.stations, key=lambda station: distance_km(reading, station))
+        if not federation.station:
+            return ()
+        nearest = min(
+            federation.station.values(), key=lambda station: distance_km(reading, station)
+        )
         home = federation.zone[federation.zone_of[nearest.id]]
         return tuple(sorted((home.id, *home.neighbours)))
 
@@ -98,7 +105,8 @@ class VehicleCore(Core):
         return entry
 
     def _station_at(self, visit: VisitMade) -> str | None:
-        of_its_kind = (each for each in self.context.federation.stations if each.kind == visit.kind)
+        stations = self.context.federation.station.values()
+        of_its_kind = (each for each in stations if each.kind == visit.kind)
         nearest = min(of_its_kind, key=lambda each: distance_km(visit, each), default=None)
         return nearest.id if nearest and distance_km(visit, nearest) <= SITE_RADIUS_KM else None
 
@@ -115,7 +123,6 @@ class VehicleCore(Core):
 
     def status(self) -> dict[str, object]:
         return super().status() | {
-            "model_round": self.models.round,
             "privacy": self.learner.spent(),
             "audit": self.gate.status(),
         }

@@ -8,29 +8,46 @@ import secrets
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
+from agent.light_client import LightClient
 from common import offers, wire
-from common.core import Context, Duty, Handlers
+from common.context import Context
+from common.core import Duty, Handlers
 from common.messages import ListReply, ListRequest, Offer, ZoneChanges, ZoneList
 from common.wire import Signed
+from common.zones import Zone
 
 # A cloudlet speaks every tick. After this many without a word, the car turns to the next.
 SILENT_TICKS = 3
 STOP_WANTED_FOR_S = 900.0
+# For a whole list. It doubles with each cloudlet that fails to give one, as the link may be slow.
+FIRST_PATIENCE_S = 1.0
+LONGEST_PATIENCE_S = 16.0
 
 
 @dataclass
 class Feed:
+    zone: Zone
     server: str
     heard_at: float
+    # How many cloudlets in a row have been tried in vain before this one.
+    failures: int
     # Of the list that the cache holds; None until a whole one has come.
     sequence: int | None = None
     reply_to: str | None = None
 
+    @property
+    def list_due_at(self) -> float:
+        """First for the retained list, and then for one that was asked for."""
+        return self.heard_at + min(
+            FIRST_PATIENCE_S * 2 ** min(self.failures, 8), LONGEST_PATIENCE_S
+        )
+
 
 class Lists(Duty):
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context, ledger: LightClient) -> None:
         super().__init__(context)
         self.feeds: dict[str, Feed] = {}
+        self._ledger = ledger
         self._wanted_at = 0.0
         # Stations that a list lacked, and that another cloudlet has since been tried for.
         self._sought: set[str] = set()
@@ -42,11 +59,37 @@ class Lists(Duty):
         self.follow(zones)
 
     def follow(self, zones: Iterable[str]) -> None:
-        self.feeds = {
-            zone: self.feeds.get(zone)
-            or Feed(secrets.choice(self.federation.servers[zone]), self.context.now)
-            for zone in zones
-        }
+        self.feeds = {zone: self.feeds.get(zone) or self._feed_from_any(zone) for zone in zones}
+
+    def _present(self, zone: str) -> list[str]:
+        servers = self.federation.servers[zone]
+        return [server for server in servers if server not in self._ledger.absent] or [*servers]
+
+    def _feed_from_any(self, zone: str, failures: int = 0) -> Feed:
+        server = secrets.choice(self._present(zone))
+        return Feed(self.federation.zone[zone], server, self.context.now, failures)
+
+    def _move_on(self, zone: str, failures: int) -> None:
+        servers, server = self._present(zone), self.feeds[zone].server
+        successor = servers[(servers.index(server) + 1 if server in servers else 0) % len(servers)]
+        if failures or successor != server:
+            self.feeds[zone] = Feed(
+                self.federation.zone[zone], successor, self.context.now, failures
+            )
+        if failures and failures % len(servers) == 0:
+            self.context.wants_another_broker = True
+
+    def on_connection(self) -> None:
+        self.feeds = {zone: self._feed_from_any(zone, f.failures) for zone, f in self.feeds.items()}
+
+    def on_ledger(self) -> None:
+        for station in [each for each in self._stored if each not in self.federation.station]:
+            del self._stored[station]
+            self._offers.pop(station, None)
+        # The list is taken again, as offers from stations that were not yet known were passed over.
+        for zone, feed in self.feeds.items():
+            if feed.zone != self.federation.zone[zone] or feed.server not in self._present(zone):
+                self.feeds[zone] = self._feed_from_any(zone)
 
     def _is_live(self, feed: Feed) -> bool:
         is_recent = self.context.ticks_since(feed.heard_at) < SILENT_TICKS
@@ -54,7 +97,7 @@ class Lists(Duty):
 
     @property
     def is_live(self) -> bool:
-        return all(map(self._is_live, self.feeds.values()))
+        return bool(self.feeds) and all(map(self._is_live, self.feeds.values()))
 
     def _cached(self, station: str) -> Signed[Offer] | None:
         if station not in self._offers and station in self._stored:
@@ -85,43 +128,62 @@ class Lists(Duty):
         feed = self.feeds.get(signed.message.zone)
         if feed is None or feed.server != signed.sender:
             return None
+        # The cloudlet may know of a station before this car does, and ranking never waits for that.
+        stations = feed.zone.stations
+        known_here = (
+            o for o in signed.message.offers if wire.unpack(Offer, o)[0].sender in stations
+        )
         # All are checked before any is taken: a cloudlet that forges one counts as silent.
-        verified = [wire.verify(self.federation, Offer, each) for each in signed.message.offers]
+        verified = [wire.verify(self.federation, Offer, each) for each in known_here]
         for offer in verified:
-            offers.require_enrolled_site(self.federation, offer)
+            offers.require_enrolled_kind(self.federation, offer)
         latest_credible = self.context.now + wire.CLOCK_SKEW_S
         for offer in verified:
             known = self._cached(offer.sender)
             if known is None or not offer.sent_at <= known.sent_at <= latest_credible:
                 self._offers[offer.sender] = offer
                 self._stored[offer.sender] = offer.payload
-        feed.heard_at = self.context.now
         return feed
 
     def _on_list(self, signed: Signed[ZoneList]) -> None:
         if feed := self._accept(signed):
             feed.sequence, feed.reply_to = signed.message.sequence, None
+            feed.heard_at, feed.failures = self.context.now, 0
 
     def _on_changes(self, signed: Signed[ZoneChanges]) -> None:
         feed, changes = self._accept(signed), signed.message
-        if feed is None:
-            return
-        if feed.sequence in (changes.follows, changes.sequence):
-            feed.sequence = changes.sequence
-        else:
-            feed.sequence, feed.reply_to = None, feed.reply_to or secrets.token_hex(16)
-            self.context.send(ListRequest(changes.zone, feed.server, feed.reply_to))
+        if feed is not None and feed.sequence in (changes.follows, changes.sequence):
+            feed.sequence, feed.heard_at = changes.sequence, self.context.now
+        elif feed is not None and feed.reply_to is None:
+            self._request(feed)
+
+    def _request(self, feed: Feed) -> None:
+        feed.sequence, feed.reply_to, feed.heard_at = None, secrets.token_hex(16), self.context.now
+        self.context.send(ListRequest(feed.zone.id, feed.server, feed.reply_to))
+
+    def alarms(self) -> Iterable[float]:
+        is_online = self.context.online_since is not None
+        return (f.list_due_at for f in self.feeds.values() if f.sequence is None and is_online)
+
+    def advance(self) -> None:
+        for zone, feed in self.feeds.items() if self.context.online_since is not None else ():
+            if feed.server not in self._present(zone):
+                self._move_on(zone, 0)
+            elif feed.sequence is not None:
+                if self.context.ticks_since(feed.heard_at) >= SILENT_TICKS:
+                    self._move_on(zone, 1)
+            elif self.context.is_due(feed.list_due_at):
+                if feed.reply_to is None:
+                    self._request(feed)
+                else:
+                    self._move_on(zone, feed.failures + 1)
 
     def tick(self) -> None:
         if abs(self.context.now - self._wanted_at) > STOP_WANTED_FOR_S:
             self.feeds, self._sought = {}, set()
         for zone, feed in self.feeds.items():
-            is_silent = self.context.ticks_since(feed.heard_at) >= SILENT_TICKS
-            if is_silent or (self._is_live(feed) and self._newly_lacks_a_station(zone)):
-                servers = self.federation.servers[zone]
-                successor = servers[(servers.index(feed.server) + 1) % len(servers)]
-                if is_silent or successor != feed.server:
-                    self.feeds[zone] = Feed(successor, self.context.now)
+            if self._is_live(feed) and self._newly_lacks_a_station(zone):
+                self._move_on(zone, 0)
 
     def _newly_lacks_a_station(self, zone: str) -> bool:
         """The station may be down, or the cloudlet may be hiding it: only another can tell."""

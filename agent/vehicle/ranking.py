@@ -21,7 +21,8 @@ from agent.vehicle.history import (
 from common import offers
 from common.claims import StationClaim
 from common.geo import distance_km
-from common.messages import REFERENCE_MODEL, Offer, Score
+from common.messages import Offer, Score
+from common.model.published import REFERENCE_MODEL
 from common.model.schema import Floats, Schema
 from common.site import Kind, Product, Record
 from common.wire import Signed

@@ -1,1 +1,1 @@
-"""A committee member's side of a round."""
+"""A cloudlet's side of a round."""

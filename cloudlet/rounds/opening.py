@@ -1,20 +1,34 @@
-"""Opens the product of a round's final cohort, and nothing else, and publishes the next model."""
+"""Opens the product of a round's final cohort, and nothing else.
+
+Two opened cohorts for one round would reveal their difference. The ledger holds one, so that is the
+only product that a committee member ever answers for. Every cloudlet combines the answers itself.
+"""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 
 import numpy as np
 from gmpy2 import mpz
 
-from cloudlet.rounds.cohort import Cohorts
-from common.agreement import ModelFollower, Votes, objective_of, theta_of
-from common.core import Context, Duty, Handlers
+from cloudlet.chain.chain import Chain
+from cloudlet.rounds.uploads import HeldUpload, Uploads
+from common.context import Context
+from common.core import Duty, Handlers
 from common.crypto import threshold
+from common.digests import DIGEST_BYTES
+from common.errors import BadMessageError
 from common.federation import Federation
-from common.messages import Model, Shares
+from common.messages import Shares
 from common.model.layout import Integers
 from common.model.privacy import largest_upload_slot
+from common.model.published import Model, objective_of, theta_of
 from common.model.solver import Objective
+from common.sequences import chunks
+from common.wire import Signed
+
+# Some tens of milliseconds' work.
+UPLOADS_PER_SLICE = 64
 
 
 def next_model(
@@ -41,7 +55,6 @@ def next_model(
         theta = objective.gradient_step(theta_of(schema, previous))
     return Model(
         round=round_number,
-        epoch=federation.committee.epoch,
         cohort_size=cohort_size,
         visits=visits,
         noise_variance=variance,
@@ -50,76 +63,115 @@ def next_model(
     )
 
 
+@dataclass
+class Unsealing:
+    """One cohort, on its way from uploads to sums."""
+
+    round: int
+    roll: list[bytes]
+    is_multiplying: bool = False
+    product: list[mpz] | None = None
+    own: Shares | None = None
+    is_opened: bool = False
+    # None if they were out of range.
+    slots: Integers | None = None
+    # The members whose answers have been tried together.
+    tried: set[str] = field(default_factory=set)
+
+
 class Opening(Duty):
-    def __init__(self, context: Context, cohorts: Cohorts, models: ModelFollower) -> None:
+    def __init__(self, context: Context, chain: Chain, uploads: Uploads) -> None:
         super().__init__(context)
-        self._cohorts = cohorts
-        self._models = models
-        self._shares = Votes[Shares](context)
-        self._finished = context.state.table("opened", int)
-        self._vouched = context.state.table("vouched", Model)
-        self._product: tuple[int, list[mpz]] | None = None
+        self.current: Unsealing | None = None
+        self._chain = chain
+        self._uploads = uploads
+        # Each member's latest. It may come before the block that commits its cohort.
+        self._shares: dict[str, Shares] = {}
 
     def handlers(self) -> Handlers:
-        return {Shares: self._shares.add}
+        return {Shares: self._on_shares}
 
     def topics(self) -> Iterable[str]:
         return [self.context.topic(Shares, "+")]
 
+    def _on_shares(self, signed: Signed[Shares]) -> None:
+        if signed.sender not in self.federation.committee.members:
+            raise BadMessageError("forged", "the sender is not on the committee")
+        current = self.federation.progress.round
+        if current is not None and signed.message.round == current.number:
+            self._shares[signed.sender] = signed.message
+
+    def on_ledger(self) -> None:
+        current = self.federation.progress.round
+        if current is None or current.cohort is None:
+            self.current = None
+        elif self.current is None or self.current.round != current.number:
+            roll = chunks(self._chain.annexes[current.cohort.root], DIGEST_BYTES)
+            self.current = Unsealing(current.number, roll)
+
     def tick(self) -> None:
-        # Repeating the agreed model keeps it vouched for, should a member take its word back.
-        agreed, own = self._models.model, self._vouched.get("last")
-        if agreed is not None and agreed != own and (own is None or own.round <= agreed.round):
-            self._vouch(agreed)
-        round_number = self._cohorts.round
-        record = self._cohorts.final.get(str(round_number))
-        if record is None or round_number <= max(
-            self._finished.get("last", -1), self._models.round
-        ):
+        if self.current is not None and self.current.own is not None:
+            self.context.send(self.current.own)
+
+    def advance(self) -> None:
+        cohort = self.current
+        if cohort is None or cohort.is_opened:
             return
-        cohort_size = len(record.cohort.uploads)
-        if cohort_size < self.federation.terms.min_cohort:
-            self.context.log.warning("round %d had too few uploads to open", round_number)
-            self._finished["last"] = round_number
-        elif self._product is not None and self._product[0] == round_number:
-            self._open(round_number, cohort_size, self._product[1])
-        elif uploads := self._cohorts.uploads_of(record.cohort):
-            self._answer(round_number, [upload.ciphertexts for upload in uploads])
+        if cohort.product is not None:
+            self._open(cohort, cohort.product)
+        elif not cohort.is_multiplying and not self._uploads.is_fetching:
+            uploads = self._uploads.gather(cohort.roll, self._chain.head.header.miner)
+            if uploads is not None and len({each.car for each in uploads}) == len(uploads):
+                cohort.is_multiplying = True
+                self.context.jobs.append(self._multiply(self.federation, cohort, uploads))
 
-    def _vouch(self, model: Model) -> None:
-        self._vouched["last"] = model
-        self.context.keep(model)
+    def _multiply(
+        self, federation: Federation, cohort: Unsealing, uploads: list[HeldUpload]
+    ) -> Iterator[None]:
+        layout = federation.layout
+        product = [mpz(1)] * layout.ciphertext_count
+        for some in chunks(uploads, UPLOADS_PER_SLICE):
+            product = layout.add([product, *(layout.key.split(each.ciphertexts) for each in some)])
+            yield
+        answer: dict[int, bytes] = {}
+        secrets = federation.committee.secrets_of(self.context.identity)
+        for number, piece in secrets.pieces.items() if secrets else ():
+            answer |= threshold.answer(layout.key, {number: int.from_bytes(piece)}, product)
+            yield
+        cohort.product = product
+        if answer and cohort is self.current:
+            cohort.own = self._shares[self.context.identity.id] = Shares(cohort.round, answer)
+            self.context.send(cohort.own)
 
-    def _answer(self, round_number: int, uploads: list[bytes]) -> None:
-        layout = self.federation.layout
-        product = layout.add([layout.key.decode(each, layout.ciphertext_count) for each in uploads])
-        pieces = {n: int.from_bytes(piece) for n, piece in self.context.identity.pieces.items()}
-        answer = threshold.answer(layout.key, pieces, product)
-        self._product = (round_number, product)
-        self.context.keep(Shares(round_number, self.federation.committee.epoch, dict(answer)))
-
-    def _open(self, round_number: int, cohort_size: int, product: list[mpz]) -> None:
-        committee, key = self.federation.committee, self.federation.layout.key
-        answers = {vote.sender: vote.message.pieces for vote in self._shares.in_round(round_number)}
+    def _open(self, cohort: Unsealing, product: list[mpz]) -> None:
+        federation, layout = self.federation, self.federation.layout
+        committee = federation.committee
+        answers = {
+            member: s.pieces for member, s in self._shares.items() if s.round == cohort.round
+        }
+        if answers.keys() == cohort.tried:
+            return
+        cohort.tried = set(answers)
         try:
-            roots = threshold.combine(key, committee.members, committee.faults, answers)
+            roots = threshold.combine(layout.key, committee.members, committee.faults, answers)
             if roots is None:
                 return
-            slots = self._decrypt(product, roots, cohort_size)
-        except ValueError as error:
-            self.context.log.error("round %d gives no model: %s", round_number, error)
-        else:
-            previous = self._models.model
-            self._vouch(next_model(self.federation, previous, round_number, cohort_size, slots))
-        self._finished["last"] = round_number
+            pairs = zip(product, roots, strict=True)
+            plaintexts = [threshold.decrypt(layout.key, *pair) for pair in pairs]
+        except ValueError:
+            self.context.log.error("round %d: more members answer wrongly than may", cohort.round)
+            return
+        cohort.is_opened, cohort.slots = True, _in_range(federation, plaintexts, len(cohort.roll))
+        if cohort.slots is None:
+            self.context.log.error("round %d: a device broke the protocol; no model", cohort.round)
 
-    def _decrypt(self, product: list[mpz], roots: list[mpz], cohort_size: int) -> Integers:
-        federation, layout = self.federation, self.federation.layout
-        pairs = zip(product, roots, strict=True)
-        slots = layout.unpack([threshold.decrypt(layout.key, *pair) for pair in pairs])
-        bound = largest_upload_slot(
-            federation.schema, federation.terms, committee_faults=federation.committee.faults
-        )
-        if np.abs(slots).max() > cohort_size * bound:
-            raise ValueError("a sum is out of range, so some device broke the protocol")
-        return slots
+
+def _in_range(federation: Federation, plaintexts: list[int], cohort_size: int) -> Integers | None:
+    """The slots, unless no cohort that follows the protocol could have given them."""
+    faults = federation.committee.faults
+    bound = largest_upload_slot(federation.schema, federation.round_terms, committee_faults=faults)
+    try:
+        slots = federation.layout.unpack(plaintexts)
+    except ValueError:
+        return None
+    return slots if np.abs(slots).max() <= cohort_size * bound else None

@@ -88,12 +88,16 @@ class PublicKey:
     def encode(self, ciphertexts: Iterable[mpz]) -> bytes:
         return b"".join(value.to_bytes(self.ciphertext_bytes) for value in ciphertexts)
 
+    def split(self, encoded: bytes) -> list[mpz]:
+        """For what has been through `decode` before."""
+        return [mpz.from_bytes(each) for each in chunks(encoded, self.ciphertext_bytes)]
+
     def decode(self, encoded: bytes, count: int) -> list[mpz]:
         """Raises ValueError unless `encoded` is exactly `count` valid ciphertexts."""
         size = self.ciphertext_bytes
         if len(encoded) != count * size:
             raise ValueError(f"expected {count} ciphertexts of {size} bytes")
-        values = [mpz.from_bytes(each) for each in chunks(encoded, size)]
+        values = self.split(encoded)
         if any(value >= self.n_squared or gmpy2.gcd(value, self.n) != 1 for value in values):
             raise ValueError("not a ciphertext under this key")
         return values

@@ -12,6 +12,15 @@ def seal(recipient: bytes, plaintext: bytes, context: bytes) -> bytes:
     return _SUITE.encrypt(plaintext, X25519PublicKey.from_public_bytes(recipient), info=context)
 
 
+def can_seal_to(recipient: bytes) -> bool:
+    """Not to a point of low order, with which no secret can be agreed."""
+    try:
+        seal(recipient, b"", b"")
+    except ValueError:
+        return False
+    return True
+
+
 def decoy(plaintext_bytes: int) -> bytes:
     """Sealed to a key that nobody holds. Random bytes would not look like a curve point."""
     nobody = X25519PrivateKey.generate().public_key().public_bytes_raw()

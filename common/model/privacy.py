@@ -19,7 +19,7 @@ DEFAULT_EPSILON = 4.0
 DEFAULT_DELTA = 1e-6
 SMALLEST_COHORT = 5
 DEFAULT_MAX_VISITS = 30
-# A cohort's record lists every upload, and has to fit one message.
+# A cohort's roll lists every upload, and has to fit one block.
 LARGEST_COHORT = 20_000
 # Kept back from delta for honest noise that the audit gate rejects.
 AUDIT_SHARE_OF_DELTA = 0.01
@@ -70,11 +70,11 @@ def noise_multiplier_for(*, epsilon: float, delta: float) -> float:
     return _least(lambda noise: meets(noise_multiplier=noise, epsilon=epsilon, delta=delta))
 
 
-def default_terms(expected_turnout: int, epsilon: float = DEFAULT_EPSILON) -> Terms:
-    """The smallest cohort is half the turnout: were it fixed, noise would grow with the fleet."""
+def default_terms(epsilon: float = DEFAULT_EPSILON) -> Terms:
+    """Each round raises `min_cohort` from here, to suit the fleet."""
     return Terms(
         noise_multiplier=noise_multiplier_for(epsilon=epsilon, delta=DEFAULT_DELTA),
-        min_cohort=max(SMALLEST_COHORT, expected_turnout // 2),
+        min_cohort=SMALLEST_COHORT,
         max_cohort=LARGEST_COHORT,
     )
 

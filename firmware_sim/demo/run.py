@@ -8,11 +8,11 @@ from pathlib import Path
 from agent.inputs.events import ClaimStation, Reading
 from agent.vehicle.learner import PrivacySpent
 from agent.vehicle.ranking import Entry
-from common.agreement import loss_terms_of
-from common.config import BrokerConfig
+from common.brokers import Broker
 from common.crypto.paillier import encryptor_for
 from common.founding import Founding, found
 from common.model import privacy
+from common.model.published import loss_terms_of
 from common.model.schema import station_schema
 from common.model.solver import Solver
 from common.schedule import DAY_S, WEEK_S, Schedule
@@ -47,6 +47,8 @@ class DemoResult(Record, frozen=True, kw_only=True):
     provenance: tuple[str, ...]
     skipped: dict[str, int]
     dropped_messages: int
+    height: int
+    head: str
     ledgers: list[str]
     report: str
 
@@ -60,9 +62,9 @@ def found_for(
     return found(
         sites=scenario.sites,
         vehicles=len(scenario.cars),
-        cloudlets=cloudlets,
+        brokers=[None] * cloudlets,
         schema=station_schema(),
-        terms=privacy.default_terms(len(scenario.cars)),
+        terms=privacy.default_terms(),
         schedule=Schedule.every(round_s, starts_at=scenario.starts_at),
         solver=solver,
         key_bits=key_bits,
@@ -94,7 +96,7 @@ def _summary(fleet: Fleet, number: int) -> RoundSummary:
 async def run_demo(
     scenario: Scenario,
     founding: Founding,
-    broker: BrokerConfig,
+    broker: Broker,
     folder: Path,
     say: Callable[[str], None],
 ) -> DemoResult:
@@ -106,7 +108,7 @@ async def run_demo(
     async with open_stage(
         founding, broker, folder, _last_asking_time(schedule.opens_at(0))
     ) as stage:
-        say(f"Connecting {len(federation.members)} members in {len(federation.zones)} zones")
+        say(f"Connecting {len(founding.identities) - 1} members in {len(federation.zone)} zones")
         fleet = Fleet(stage, scenario)
         fleet.jump_to(stage.now)
         await stage.connect()
@@ -143,6 +145,8 @@ async def run_demo(
         provenance=scenario.provenance,
         skipped=dict(scenario.skipped),
         dropped_messages=dropped,
-        ledgers=[str(stage.state_file(cloudlet.id)) for cloudlet in federation.cloudlets],
+        height=fleet.cloudlets[0].chain.height,
+        head=fleet.cloudlets[0].chain.head.header.hash.hex(),
+        ledgers=[str(stage.ledger_file(cloudlet)) for cloudlet in federation.roster.cloudlet],
         report=str(folder / "report.html"),
     )

@@ -11,10 +11,12 @@ import numpy as np
 from gmpy2 import mpz
 
 from agent.audit.gate import Gate
-from agent.station.receipts import ReceiptDesk, StationVisit
+from agent.light_client import LightClient
+from agent.station.receipts import Posting, ReceiptDesk, StationVisit
 from agent.vehicle.alignment import Alignment, Match
 from agent.vehicle.learner import Learner
-from common.core import Context, Handlers
+from common.context import Context
+from common.core import Handlers
 from common.crypto.paillier import encryptor_for
 from common.messages import MIB, Count, Message
 from common.model.layout import Segment
@@ -26,7 +28,7 @@ ROWS_PER_MESSAGE = 1024
 
 
 class ChargerRows(Message, frozen=True):
-    KIND, SENDER, ADDRESS, MAX_BYTES = "charger-rows", "vehicle", "{m.first}", 4 * MIB
+    KIND, SENDERS, ADDRESS, MAX_BYTES = "charger-rows", ("vehicle",), "{m.first}", 4 * MIB
 
     # The position, among the fuel party's receipts, of the one that the first row goes with.
     first: Count
@@ -34,15 +36,15 @@ class ChargerRows(Message, frozen=True):
 
 
 class StationProduct(Message, frozen=True):
-    KIND, SENDER, ADDRESS, MAX_BYTES = "station-product", "station", "{m.first}", MIB
+    KIND, SENDERS, ADDRESS, MAX_BYTES = "station-product", ("station",), "{m.first}", MIB
 
     first: Count
     ciphertexts: bytes
 
 
 class FuelDesk(ReceiptDesk):
-    def __init__(self, context: Context, gate: Gate) -> None:
-        super().__init__(context, gate)
+    def __init__(self, context: Context, gate: Gate, ledger: LightClient) -> None:
+        super().__init__(context, gate, ledger)
         self._batch: list[StationVisit | None] = []
 
     def handlers(self) -> Handlers:
@@ -51,9 +53,11 @@ class FuelDesk(ReceiptDesk):
     def topics(self) -> Iterable[str]:
         return [*super().topics(), self.context.topic(ChargerRows, "+")]
 
-    def _publish(self, period: int, batch: list[StationVisit | None], sealed: list[bytes]) -> None:
+    def _publish(
+        self, posting: Posting, batch: list[StationVisit | None], sealed: list[bytes]
+    ) -> None:
         self._batch = batch
-        super()._publish(period, batch, sealed)
+        super()._publish(posting, batch, sealed)
 
     def _on_rows(self, signed: Signed[ChargerRows]) -> None:
         schema, layout, first = self.federation.schema, self.federation.layout, signed.message.first
@@ -72,8 +76,8 @@ class FuelDesk(ReceiptDesk):
 
 
 class PairingLearner(Learner):
-    def __init__(self, context: Context, gate: Gate) -> None:
-        super().__init__(context, gate)
+    def __init__(self, context: Context, gate: Gate, ledger: LightClient) -> None:
+        super().__init__(context, gate, ledger)
         self._matches: list[Match] | None = None
         self._products: dict[int, Sequence[mpz]] = {}
 
@@ -89,7 +93,7 @@ class PairingLearner(Learner):
         self._products[product.first] = layout.key.decode(product.ciphertexts, count)
 
     def _conclude(self, alignment: Alignment) -> None:
-        fuel = next(station.id for station in self.federation.stations if station.kind == "fuel")
+        fuel = next(each.id for each in self.federation.station.values() if each.kind == "fuel")
         spans = chunks(range(len(alignment.batch(fuel, alignment.round) or ())), ROWS_PER_MESSAGE)
         if self._matches is None:
             self._matches = alignment.matches()

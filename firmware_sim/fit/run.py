@@ -10,20 +10,20 @@ from msgspec.structs import replace
 
 from agent.audit.gate import Gate
 from agent.config import PrivacyDemands
+from agent.light_client import LightClient
 from agent.station.receipts import ReceiptDesk, StationVisit
 from agent.vehicle.alignment import CarVisit
 from agent.vehicle.learner import Learner
-from cloudlet.core import CloudletCore
-from common.agreement import loss_terms_of, theta_of
-from common.config import BrokerConfig
-from common.core import Context, Core
+from common.brokers import Broker
+from common.context import Context
+from common.core import Core
 from common.crypto.packing import SLOT_LIMIT
 from common.crypto.paillier import encryptor_for
 from common.errors import InputError
 from common.files.parties import PartyTable
 from common.founding import Founding, found
-from common.messages import Model
 from common.model import privacy
+from common.model.published import Model, loss_terms_of, theta_of
 from common.model.schema import Block, Feature, Output, Party, Schema
 from common.schedule import WEEK_S, Schedule
 from common.site import Bank, Product, Record, Site
@@ -78,10 +78,11 @@ def _station(
     table: PartyTable, desk_type: type[ReceiptDesk], demands: PrivacyDemands
 ) -> Callable[[Context], Core]:
     def build(context: Context) -> Core:
-        desk = desk_type(context, Gate(context, demands))
+        ledger = LightClient(context)
+        desk = desk_type(context, Gate(context, demands), ledger)
         for record_id, row in zip(table.ids, _rows(table), strict=True):
             desk.add(StationVisit(0, frozenset([record_id.encode()]), row))
-        return Core(context, [desk])
+        return Core(context, [ledger, desk])
 
     return build
 
@@ -90,40 +91,40 @@ class VehicleParty(Core):
     def __init__(self, context: Context, table: PartyTable, demands: PrivacyDemands) -> None:
         stations = tuple(context.federation.station)
         learner_type = PairingLearner if len(stations) == 2 else Learner
-        self.learner = learner_type(context, Gate(context, demands))
+        ledger = LightClient(context)
+        self.learner = learner_type(context, Gate(context, demands), ledger)
         for record_id, row in zip(table.ids, _rows(table), strict=True):
             self.learner.add(CarVisit(0, record_id.encode(), stations, row))
-        super().__init__(context, [self.learner])
+        super().__init__(context, [ledger, *self.learner.duties])
 
 
 async def _run_round(
-    founding: Founding, tables: Tables, broker: BrokerConfig, folder: Path
+    founding: Founding, tables: Tables, broker: Broker, folder: Path
 ) -> tuple[int, Model]:
     federation = founding.federation
     # These parties are the caller's own, so they accept whatever noise the caller asked for.
     demands = PrivacyDemands(math.inf, privacy.DEFAULT_DELTA, 1, federation.terms.max_visits)
     async with open_stage(founding, broker, folder, federation.schedule.opens_at(0)) as stage:
-        cloudlets = [stage.start(member.id, CloudletCore) for member in federation.cloudlets]
-        for station in federation.stations:
+        cloudlets = [stage.start_cloudlet(member) for member in federation.roster.cloudlet]
+        for station in federation.station.values():
             desk_type = FuelDesk if station.kind == "fuel" else ReceiptDesk
             stage.start(station.id, _station(tables[station.kind], desk_type, demands))
         vehicle = stage.start(
-            federation.vehicles[0].id,
+            next(iter(federation.vehicles)),
             lambda context: VehicleParty(context, tables["vehicle"], demands),
         )
         await stage.connect()
-        await stage.run_until("the upload", lambda: bool(vehicle.learner.rounds))
-        await stage.tick()
+        await stage.run_until("the upload", lambda: vehicle.learner.delivery.has_delivered(0))
         stage.now = federation.schedule.settles_at(0)
-        await stage.run_until("the model", lambda: cloudlets[0].models.model is not None)
-    model = cloudlets[0].models.model
+        await stage.run_until("the model", lambda: cloudlets[0].chain.model is not None)
+    model = cloudlets[0].chain.model
     assert model is not None
     return vehicle.learner.rounds["0"].visits, model
 
 
 async def fit(
     tables: Tables,
-    broker: BrokerConfig,
+    broker: Broker,
     *,
     ridge: float,
     noise_multiplier: float | None,
@@ -131,7 +132,7 @@ async def fit(
 ) -> FitResult:
     # The one vehicle party is the whole cohort, and so carries the whole noise.
     terms = replace(
-        privacy.default_terms(1), min_cohort=1, max_cohort=1, max_visits=len(tables["vehicle"].ids)
+        privacy.default_terms(), min_cohort=1, max_cohort=1, max_visits=len(tables["vehicle"].ids)
     )
     if noise_multiplier is not None:
         terms = replace(terms, noise_multiplier=noise_multiplier)
@@ -139,7 +140,7 @@ async def fit(
     founding = found(
         sites=[Site(party, 0, 0, (Bank(1, (_PRODUCTS[party],)),)) for party in schema.parties[1:]],
         vehicles=1,
-        cloudlets=4,
+        brokers=[None] * 4,
         schema=schema,
         terms=terms,
         schedule=Schedule.every(WEEK_S, starts_at=0),

@@ -9,8 +9,8 @@ from msgspec.structs import replace
 from common import wire
 from common.core import LOGGED_DROPS_PER_MINUTE
 from common.identity import Identity
+from common.kinds import MESSAGE_KINDS
 from common.messages import ListReply, ListRequest
-from tests.support import MESSAGE_KINDS
 from tests.support.federation import NOON, Bench, signed
 
 REQUEST = ListRequest("zone-1", "cloudlet-1", "a" * 32)

@@ -11,8 +11,8 @@ from agent.config import PrivacyDemands
 from agent.station.core import StationCore
 from agent.vehicle.core import VehicleCore
 from cloudlet.core import CloudletCore
-from common.agreement import objective_of
 from common.messages import Endorsement, Model, QueryReply, Shares
+from common.model.published import objective_of
 from firmware_sim.demo.scoring import join_visits
 from tests.support.federation import TOWN, running_fleet, small_founding
 

@@ -13,11 +13,11 @@ from agent.inputs.events import ClaimStation, Reading
 from common import wire
 from common.claims import open_claim
 from common.crypto import threshold
+from common.kinds import MESSAGE_KINDS
 from common.messages import ClaimBatch, Claims, Query, QueryBatch, Receipts, Shares, Upload
 from common.receipts import visit_identifier
 from firmware_sim.broker import embedded_broker
 from firmware_sim.town import CENTRE, generate_town
-from tests.support import MESSAGE_KINDS
 from tests.support.federation import running_fleet, small_founding
 from tests.support.tap import publishes, tapped
 

@@ -9,7 +9,7 @@ from agent.station.core import StationCore
 from agent.vehicle.core import VehicleCore
 from cloudlet.core import CloudletCore
 from common import wire
-from common.core import Context
+from common.context import Context
 from common.state import State
 from firmware_sim.demo.run import found_for
 from firmware_sim.fleet import Fleet
@@ -35,10 +35,11 @@ async def running_fleet(founding, broker, folder, town=TOWN):
 
 def signed(founding, sender, message, at):
     """The topic and payload with which `sender` would publish this."""
-    federation = founding.federation
-    topic = wire.topic(federation, type(message), message.address(sender))
-    body = msgspec.msgpack.encode(message)
-    return topic, wire.sign(federation, founding.identities[sender], topic, body, round(at * 1e6))
+    federation_id, body = founding.federation.id, msgspec.msgpack.encode(message)
+    topic = wire.topic(federation_id, type(message), message.address(sender))
+    return topic, wire.sign(
+        federation_id, founding.identities[sender], topic, body, round(at * 1e6)
+    )
 
 
 class Bench:
@@ -47,29 +48,31 @@ class Bench:
     def __init__(self, founding, member, now=NOON, demands=None, site=None):
         self.founding, self.member, self.now = founding, member, now
         self.demands, self.site = demands or PrivacyDemands(), site or founding.sites.get(member)
-        self.stored, self.packets = [], []
+        self.stored, self.packets, self.archive = [], [], [founding.genesis.final]
         self.restart()
 
     def restart(self):
-        federation = self.founding.federation
-        context = Context(
-            federation, self.founding.identities[self.member], State(self.stored), self.now
-        )
-        match federation.members[self.member][0]:
-            case "cloudlet":
-                self.core = CloudletCore(context)
-            case "station":
-                self.core = StationCore(context, self.site, self.demands)
-            case "vehicle":
-                self.core = VehicleCore(context, TOWN.cars[0], self.demands)
+        identity = self.founding.identities[self.member]
+        context = Context(self.founding.genesis, identity, State(self.stored), self.now)
+        if self.member.startswith("cloudlet"):
+            self.core = CloudletCore(context, self.archive)
+        elif self.member.startswith("station"):
+            self.core = StationCore(context, self.site, self.demands)
+        else:
+            self.core = VehicleCore(context, TOWN.cars[0], self.demands)
         self.core.connected(self.now)
         self._collect()
         self.packets.clear()
 
+    @property
+    def federation(self):
+        return self.core.context.federation
+
     def _collect(self):
         while self.core.context.jobs:
             self.core.work(self.now)
-        writes, packets = self.core.take_effects()
+        blocks, writes, packets = self.core.take_effects()
+        self.archive += blocks
         self.stored += writes
         self.packets += packets
 
@@ -78,6 +81,15 @@ class Bench:
             self.now += self.founding.federation.schedule.tick_s
             self.core.tick(self.now)
             self._collect()
+
+    def wait(self, seconds):
+        """Ring the alarms that fall within this time, with no tick."""
+        until = self.now + seconds
+        while (at := self.core.alarm_at) is not None and at <= until:
+            self.now = max(self.now, at)
+            self.core.advance(self.now)
+            self._collect()
+        self.now = until
 
     def handle(self, request):
         result = self.core.handle(request, self.now)
@@ -96,4 +108,4 @@ class Bench:
         """The messages of this kind that it has sent since the last call."""
         taken = [packet for packet in self.packets if wire.kind_of(packet.topic) == kind.KIND]
         self.packets = [packet for packet in self.packets if packet not in taken]
-        return [wire.verify(self.founding.federation, kind, each.payload).message for each in taken]
+        return [wire.unpack(kind, each.payload)[1] for each in taken]

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from common.config import BrokerConfig
+from common.brokers import Broker
 from firmware_sim.broker import LOOPBACK, free_port
 from tests.support import REPOSITORY
 from tests.support.processes import eventually
@@ -31,7 +31,7 @@ class Mosquitto:
             [self.program, "-c", self.config], stderr=subprocess.DEVNULL
         )
         eventually(self._is_listening)
-        return BrokerConfig(LOOPBACK, self.port)
+        return Broker(LOOPBACK, self.port, uses_tls=False)
 
     def _is_listening(self):
         with socket.socket() as probe:

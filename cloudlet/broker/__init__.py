@@ -1,0 +1,1 @@
+"""The Mosquitto that runs beside a cloudlet."""

@@ -1,0 +1,1 @@
+"""The chain: its rules, its storage, and agreement on each next block."""

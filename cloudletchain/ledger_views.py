@@ -1,0 +1,58 @@
+"""Blocks and transactions in words."""
+
+from common.ledger import transactions as acts
+from common.ledger.blocks import FinalBlock
+from common.site import Record
+
+
+class TransactionView(Record, frozen=True):
+    id: str
+    type: str
+    summary: str
+
+
+class BlockView(Record, frozen=True):
+    height: int
+    hash: str
+    time: float
+    miner: str
+    turn: int
+    signers: list[str]
+    transactions: list[TransactionView]
+
+
+def _summary(action: acts.Action) -> str:
+    match action:
+        case acts.Enrol():
+            return f"{action.member.id}, a {action.invitation.role}"
+        case acts.Register(cloudlet=member) | acts.Revoke(member=member):
+            return member
+        case acts.AddSites():
+            return f"{len(action.places)} site(s), changing {len(action.zones)} zone(s)"
+        case acts.Deal():
+            return f"key epoch {action.committee.epoch} to {', '.join(action.committee.members)}"
+        case acts.RollBack():
+            return f"the model of round {action.model.round}"
+        case acts.OpenRound():
+            return f"round {action.round}, for {action.min_cohort} cars or more"
+        case acts.CommitCohort(cohort=cohort):
+            return f"round {action.round}, {cohort.size} uploads, root {cohort.root.hex()[:16]}"
+        case acts.PublishModel(digest=digest):
+            return f"round {action.round}, {f'hash {digest.hex()[:16]}' if digest else 'no model'}"
+
+
+def describe_transaction(transaction: acts.Transaction) -> TransactionView:
+    action = transaction.action()
+    return TransactionView(transaction.id, action.name, _summary(action))
+
+
+def describe_block(final: FinalBlock) -> BlockView:
+    header, transactions = final.header, final.block.transactions
+    if header.height == 0:
+        views = [TransactionView(each.id, "found", "the federation") for each in transactions]
+    else:
+        views = [describe_transaction(transaction) for transaction in transactions]
+    signers = sorted(final.commit.signatures)
+    return BlockView(
+        header.height, header.hash.hex(), header.time, header.miner, header.turn, signers, views
+    )

@@ -1,0 +1,125 @@
+"""The operator's line to the ledger. It keeps its own verified copy, and trusts no one cloudlet."""
+
+import asyncio
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+
+from cloudlet.chain import rules
+from cloudlet.chain.chain import Chain
+from cloudlet.chain.store import LedgerStore, open_ledger
+from cloudletchain.operator.config import OperatorConfig
+from cloudletchain.session import Question, Session
+from common import mqtt, pki
+from common.brokers import Broker
+from common.config import load_credential, load_genesis, load_identity
+from common.errors import InputError
+from common.federation import Federation
+from common.ledger.blocks import MAX_BLOCK_BYTES, MAX_TRANSACTIONS, Genesis
+from common.ledger.messages import BlocksReply, BlocksRequest, Submission, confirmations
+from common.ledger.transactions import OperatorAction, RefusedError, Transaction
+from common.members import ANY_CLOUDLET, OPERATOR
+from common.messages import Message
+from common.network import brokers_of
+from common.schedule import DAY_S
+from common.sequences import chunks
+
+POLL_S = 0.1
+SUBMIT_AGAIN_S = 2.0
+
+
+class Desk:
+    def __init__(
+        self, config: OperatorConfig, genesis: Genesis, store: LedgerStore, timeout_s: float
+    ) -> None:
+        self.identity = load_identity(config.key_file)
+        self.root = load_credential(config.root_file)
+        if self.identity.public != genesis.federation.operator:
+            raise InputError(f"{config.key_file}: this is not the operator's key")
+        if self.root.chain != (genesis.federation.root_certificate,):
+            raise InputError(f"{config.root_file}: this is not the federation's root")
+        self.chain = Chain(genesis, store)
+        # The validators that lately vouched for this head, and when.
+        self.confirmed: dict[str, float] = {}
+        self._config = config
+        self._store = store
+        self._timeout_s = timeout_s
+
+    @property
+    def federation(self) -> Federation:
+        return self.chain.federation
+
+    @property
+    def brokers(self) -> dict[str, Broker]:
+        return brokers_of(self.federation.roster, self._config.configured_brokers())
+
+    def _take(self, reply: BlocksReply) -> list[Transaction]:
+        with suppress(RefusedError):
+            for final in reply.blocks:
+                if final.header.height == self.chain.height + 1:
+                    self.chain.append(final)
+        self._store.extend(added := self.chain.take_unsaved())
+        return [each for final in added for each in final.block.transactions]
+
+    def _exchange(self, submitted: dict[str, Transaction]) -> bool:
+        """Until those that are `submitted` are final, or with none, until this copy is current."""
+        credential = pki.make_credential(self.root, OPERATOR, now=time.time(), lifetime_s=DAY_S)
+        tls = mqtt.tls_context(self.federation.root_certificate, credential)
+        brokers = list(self.brokers.values())
+        session = Session(self.federation.id, self.identity, brokers, tls, self._timeout_s)
+        is_submitting, submit_at = bool(submitted), 0.0
+
+        def requests() -> Iterator[Message]:
+            nonlocal submit_at
+            if time.monotonic() >= submit_at:
+                submit_at = time.monotonic() + SUBMIT_AGAIN_S
+                yield from map(Submission, chunks(tuple(submitted.values()), MAX_TRANSACTIONS))
+            yield BlocksRequest(ANY_CLOUDLET, self.chain.height)
+
+        def is_done(reply: BlocksReply) -> bool:
+            for transaction in self._take(reply):
+                submitted.pop(transaction.id, None)
+            if is_submitting:
+                return not submitted
+            head = self.chain.head.header
+            self.confirmed = confirmations(self.federation, head, reply.heartbeats, time.time())
+            is_quorum = len(self.confirmed) >= self.federation.roster.quorum
+            return is_quorum and len(reply.blocks) == 0
+
+        question = Question(requests, POLL_S, BlocksReply, f"{OPERATOR}/+", is_done)
+        return asyncio.run(session.ask(question))
+
+    def sync(self) -> None:
+        if not self._exchange({}):
+            roster = self.federation.roster
+            raise InputError(
+                f"{len(self.confirmed)} of {len(roster.validators)} cloudlets answer, and the "
+                f"ledger needs {roster.quorum}; are they running, with their clocks right?"
+            )
+
+    def submit(self, actions: Sequence[OperatorAction]) -> list[str]:
+        """Returns the transactions' ids once all are final. If one breaks a rule, none is sent."""
+        draft, key = rules.Draft(self.federation, time.time()), self.identity.signing_key
+        try:
+            for action in actions:
+                draft.apply(action)
+        except RefusedError as error:
+            raise InputError(str(error)) from None
+        transactions = [Transaction.signed(self.federation.id, each, key) for each in actions]
+        if any(transaction.size > MAX_BLOCK_BYTES for transaction in transactions):
+            raise InputError("that is more than one block holds; do it in parts")
+        if transactions and not self._exchange(
+            {transaction.id: transaction for transaction in transactions}
+        ):
+            raise InputError("it is not final yet, but may still become so; check with `members`")
+        return [transaction.id for transaction in transactions]
+
+
+@contextmanager
+def open_desk(config: OperatorConfig, timeout_s: float) -> Iterator[Desk]:
+    """Gives a desk whose ledger is current."""
+    genesis = load_genesis(config.genesis_file)
+    with open_ledger(config.ledger_file, genesis) as store:
+        desk = Desk(config, genesis, store, timeout_s)
+        desk.sync()
+        yield desk

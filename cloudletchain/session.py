@@ -1,0 +1,94 @@
+"""A command's short conversation with the cloudlets, by whichever broker answers."""
+
+import asyncio
+import ssl
+import time
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import cycle
+from typing import Any
+
+import aiomqtt
+import msgspec
+
+from common import mqtt, wire
+from common.brokers import Broker
+from common.errors import BadMessageError, InputError
+from common.identity import Identity
+from common.messages import Message
+from common.tasks import race
+
+KEEPALIVE_S = 10
+# Without an answer for so long, it tries the next broker.
+SILENCE_S = 4.0
+RETRY_S = 0.2
+
+
+@dataclass(frozen=True)
+class Question:
+    """Asked again and again until a reply `is_done`. Replies have to prove themselves."""
+
+    requests: Callable[[], Iterable[Message]]
+    every_s: float
+    reply_kind: type[Message]
+    reply_address: str
+    is_done: Callable[[Any], bool]
+
+
+@dataclass(frozen=True)
+class Session:
+    federation_id: str
+    identity: Identity
+    brokers: list[Broker]
+    tls: ssl.SSLContext
+    timeout_s: float
+
+    async def ask(self, question: Question) -> bool:
+        """False if it is not done in time."""
+        failures: dict[Broker, str] = {}
+        if await race(self._try_each(question, failures), asyncio.sleep(self.timeout_s)) == 0:
+            return True
+        if len(failures) == len(self.brokers):
+            broker, cause = next(iter(failures.items()))
+            raise InputError(f"no broker can be reached. At {broker}: {cause}")
+        return False
+
+    async def _try_each(self, question: Question, failures: dict[Broker, str]) -> None:
+        topic = wire.topic(self.federation_id, question.reply_kind, question.reply_address)
+        for broker in cycle(self.brokers):
+            try:
+                async with mqtt.connection(
+                    broker, self.identity.id, self.tls, KEEPALIVE_S
+                ) as client:
+                    failures.pop(broker, None)
+                    await client.subscribe(topic, 1)
+                    await race(self._keep_asking(client, question), _listen(client, question))
+                    return
+            except aiomqtt.MqttError as error:
+                failures[broker] = str(error)
+                await asyncio.sleep(RETRY_S / len(self.brokers))
+            except TimeoutError:
+                continue
+
+    async def _keep_asking(self, client: aiomqtt.Client, question: Question) -> None:
+        while True:
+            for request in question.requests():
+                address, body = request.address(self.identity.id), msgspec.msgpack.encode(request)
+                topic, now_us = (
+                    wire.topic(self.federation_id, type(request), address),
+                    time.time_ns() // 1000,
+                )
+                await client.publish(
+                    topic, wire.sign(self.federation_id, self.identity, topic, body, now_us), 1
+                )
+            await asyncio.sleep(question.every_s)
+
+
+async def _listen(client: aiomqtt.Client, question: Question) -> None:
+    while True:
+        async with asyncio.timeout(SILENCE_S):
+            message = await anext(client.messages)
+        with suppress(BadMessageError):
+            if question.is_done(wire.unpack(question.reply_kind, message.payload)[1]):
+                return

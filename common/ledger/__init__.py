@@ -1,0 +1,1 @@
+"""The ledger's formats, and the checks that need no more of it than a proof."""

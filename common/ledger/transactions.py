@@ -1,0 +1,158 @@
+"""What a transaction can say, and who has to sign it."""
+
+import hashlib
+from typing import Annotated, Literal
+
+import msgspec
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from msgspec import Meta
+
+from common.brokers import Address, Broker
+from common.committee import Committee
+from common.digests import Digest, digest_of
+from common.federation import Cohort, ModelName, RoundNumber
+from common.members import Id, Key, Member, Place
+from common.schedule import Timestamp
+from common.site import Record
+from common.zones import ZonePlan
+
+Signature = Annotated[bytes, Meta(max_length=64)]
+
+
+class RefusedError(Exception):
+    """A transaction or block breaks the ledger's rules. The text says which."""
+
+
+def require(holds: bool, otherwise: str) -> None:
+    if not holds:
+        raise RefusedError(otherwise)
+
+
+class Invitation(Record, frozen=True):
+    """The operator's word that whoever holds a token's key may take this id, once."""
+
+    id: Id
+    role: Literal["cloudlet", "station", "vehicle"]
+    token_key: Key
+    expires_at: Timestamp
+    broker: Address | None = None
+
+    def __post_init__(self) -> None:
+        if self.broker is not None:
+            Broker.at(self.broker)
+
+    def covered(self, federation_id: str) -> bytes:
+        return digest_of("cloudletchain invitation", federation_id, self)
+
+
+class Act(Record, frozen=True, tag_field="type"):
+    @property
+    def name(self) -> str:
+        return str(self.__struct_config__.tag)
+
+
+class Enrol(Act, frozen=True, tag="enrol"):
+    """Signed with the token's key."""
+
+    invitation: Invitation
+    operator_signature: Signature
+    member: Member
+
+
+class Register(Act, frozen=True, tag="register"):
+    """An enrolled cloudlet becomes a validator. Signed by that cloudlet."""
+
+    cloudlet: Id
+
+
+class Revoke(Act, frozen=True, tag="revoke"):
+    """Ends a device's or a cloudlet's membership, or cancels its token."""
+
+    member: Id
+
+
+class AddSites(Act, frozen=True, tag="add-sites"):
+    places: Annotated[tuple[Place, ...], Meta(min_length=1)]
+    # Each zone that changes, in full.
+    zones: tuple[ZonePlan, ...]
+
+
+class Deal(Act, frozen=True, tag="deal"):
+    committee: Committee
+
+
+class RollBack(Act, frozen=True, tag="roll-back"):
+    """Withdraws the model in use."""
+
+    model: ModelName
+
+
+class OpenRound(Act, frozen=True, tag="open-round"):
+    round: RoundNumber
+    epoch: int
+    min_cohort: int
+
+
+class CommitCohort(Act, frozen=True, tag="commit-cohort"):
+    """Its annex is the *roll*: the uploads' digests, in rising order."""
+
+    round: RoundNumber
+    cohort: Cohort
+
+
+class PublishModel(Act, frozen=True, tag="publish-model"):
+    """Its annex is the model. With no digest, the opened sums were out of range and gave none."""
+
+    round: RoundNumber
+    digest: Digest | None
+
+
+OperatorAction = Revoke | AddSites | Deal | RollBack
+# Unsigned: a miner makes them, and each validator checks them against what it holds itself.
+RoundAction = OpenRound | CommitCohort | PublishModel
+Action = Enrol | Register | OperatorAction | RoundAction
+
+_ACTIONS: msgspec.msgpack.Decoder[Action] = msgspec.msgpack.Decoder(Action)
+
+
+class Transaction(Record, frozen=True, array_like=True):
+    """Hashes are over `body` as it was sent, so no byte of it can change unseen."""
+
+    body: bytes
+    signature: Signature = b""
+    # Bulk that the body names by hash, and that a proof therefore need not carry.
+    annex: bytes = b""
+
+    @classmethod
+    def unsigned(cls, action: RoundAction, annex: bytes = b"") -> "Transaction":
+        return cls(msgspec.msgpack.encode(action), b"", annex)
+
+    @classmethod
+    def signed(cls, federation_id: str, action: Action, key: Ed25519PrivateKey) -> "Transaction":
+        body = msgspec.msgpack.encode(action)
+        return cls(body, key.sign(cls(body).covered(federation_id)))
+
+    @classmethod
+    def from_leaf(cls, leaf: bytes) -> "Transaction":
+        return msgspec.msgpack.decode(leaf, type=cls)
+
+    @property
+    def id(self) -> str:
+        return hashlib.sha256(self.body).hexdigest()
+
+    @property
+    def leaf(self) -> bytes:
+        return msgspec.msgpack.encode((self.body, self.signature))
+
+    @property
+    def size(self) -> int:
+        return len(self.body) + len(self.signature) + len(self.annex)
+
+    def covered(self, federation_id: str) -> bytes:
+        return digest_of("cloudletchain transaction", federation_id, self.body)
+
+    def action(self) -> Action:
+        try:
+            return _ACTIONS.decode(self.body)
+        except (ValueError, OverflowError):
+            raise RefusedError("a transaction does not decode") from None

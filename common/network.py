@@ -1,0 +1,187 @@
+"""Keeps a member connected: to every broker, or to one at a time. It retries for ever."""
+
+import asyncio
+import secrets
+import ssl
+import time
+from collections import OrderedDict
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from itertools import cycle
+
+import aiomqtt
+
+from common import mqtt
+from common.brokers import Broker
+from common.context import Packet
+from common.core import Core
+from common.errors import first_of
+from common.federation import Roster
+from common.link import Link
+from common.tasks import race
+
+FIRST_RETRY_S = 0.2
+# Those who use every broker are few and wired, and the others wait for them after a restart.
+LONGEST_RETRY_S = {True: 5.0, False: 30.0}
+# A connection that ends sooner counts as a failed attempt.
+STEADY_S = 2.0
+REMEMBERED_MESSAGES = 65_536
+
+
+@dataclass
+class Access:
+    """What it takes to reach the brokers."""
+
+    # By cloudlet. They stand in for the ledger's addresses, and serve until it has been read.
+    configured: Mapping[str, Broker]
+    keepalive_s: int
+    tls: ssl.SSLContext | None = None
+
+
+def brokers_of(roster: Roster, configured: Mapping[str, Broker]) -> dict[str, Broker]:
+    listed = {each.id: Broker.at(each.broker) for each in roster.cloudlets if each.broker}
+    every = listed | dict(configured)
+    return {name: broker for name, broker in every.items() if name not in roster.removed}
+
+
+class Network:
+    def __init__(
+        self, core: Core, access: Access, clock: Callable[[], float], flush: Callable[[], None]
+    ) -> None:
+        self.links: dict[str, Link] = {}
+        self.access = access
+        self._core = core
+        self._clock = clock
+        self._flush = flush
+        self._roster = core.context.federation.roster
+        self._roster_changed = asyncio.Event()
+        self._topics: set[str] | None = None
+        self._answering: Link | None = None
+        self._seen: OrderedDict[int, None] = OrderedDict()
+        self._sent_by_one = 0
+        self._reported: set[Broker] = set()
+        self._connected_at: dict[str, float] = {}
+
+    @property
+    def brokers(self) -> dict[str, Broker]:
+        return brokers_of(self._roster, self.access.configured)
+
+    def send(self, packets: Sequence[Packet]) -> None:
+        """Call after every step of the core, whose topics and brokers may have changed too."""
+        context, self._topics = self._core.context, None
+        if self._roster is not context.federation.roster:
+            self._roster = context.federation.roster
+            self._roster_changed.set()
+            for name in self.links.keys() - self.brokers.keys():
+                self.links[name].abandon()
+        if context.wants_another_broker and not self._core.USES_EVERY_BROKER:
+            context.wants_another_broker = False
+            for link in self.links.values() if len(self.brokers) > 1 else ():
+                link.abandon()
+        if self.links:
+            routed = [(packet, self._only_link_for(packet)) for packet in packets]
+            for link in self.links.values():
+                link.send(packet for packet, only in routed if only in (None, link))
+
+    def _only_link_for(self, packet: Packet) -> Link | None:
+        if packet.route != "one":
+            return self._answering if packet.route == "back" else None
+        # Taking turns, a member with no broker of its own loses only a share to a bad one.
+        self._sent_by_one += 1
+        links = list(self.links.values())
+        return self.links.get(self._core.context.identity.id, links[self._sent_by_one % len(links)])
+
+    def _wanted_topics(self) -> set[str]:
+        if self._topics is None:
+            self._topics = self._core.topics()
+        return self._topics
+
+    def _receive(self, link: Link, message: aiomqtt.Message) -> None:
+        topic, payload = message.topic.value, message.payload
+        if self._core.USES_EVERY_BROKER and len(self.links) > 1:
+            # A message sent by each broker arrives by each.
+            if (fingerprint := hash((topic, payload))) in self._seen:
+                return
+            self._seen[fingerprint] = None
+            if len(self._seen) > REMEMBERED_MESSAGES:
+                self._seen.popitem(last=False)
+        self._core.receive(topic, payload, self._clock(), retained=message.retain)
+        self._answering = link
+        self._flush()
+        self._answering = None
+
+    async def run(self) -> None:
+        if self._core.USES_EVERY_BROKER:
+            await self._hold_every_broker(set())
+        else:
+            await self._hold_any_of(lambda: self.brokers)
+
+    async def _hold_every_broker(self, held: set[str]) -> None:
+        def only(name: str) -> dict[str, Broker]:
+            return {each: broker for each, broker in self.brokers.items() if each == name}
+
+        async def hold_newcomers() -> None:
+            while self.brokers.keys() <= held:
+                await self._roster_changed.wait()
+                self._roster_changed.clear()
+            await self._hold_every_broker(held)
+
+        new = [name for name in self.brokers if name not in held]
+        held.update(new)
+        await race(hold_newcomers(), *(self._hold_any_of(partial(only, name)) for name in new))
+
+    async def _hold_any_of(self, choices: Callable[[], dict[str, Broker]]) -> None:
+        """Moves straight on to the next broker, and waits only once all have failed."""
+        retry_s, random = FIRST_RETRY_S, secrets.SystemRandom()
+        while True:
+            brokers, failures = choices(), 0
+            for name in cycle(random.sample(list(brokers), len(brokers))):
+                if await self._held_s(name, brokers[name]) > STEADY_S:
+                    retry_s, failures = FIRST_RETRY_S, 0
+                failures += 1
+                if failures >= len(brokers) or brokers != choices():
+                    break
+            # Jitter keeps a fleet from coming back all at once.
+            await asyncio.sleep(retry_s * random.uniform(0.5, 1))
+            retry_s = min(2 * retry_s, LONGEST_RETRY_S[self._core.USES_EVERY_BROKER])
+
+    async def _held_s(self, name: str, broker: Broker) -> float:
+        """Connect, and return for how long that lasted."""
+        try:
+            # In a task of its own, where no connection error can replace our cancellation.
+            await race(self._converse(name, broker))
+        except* aiomqtt.MqttError as errors:
+            if broker not in self._reported:
+                self._reported.add(broker)
+                self._core.context.log.warning("no broker at %s: %s", broker, first_of(errors))
+        now = time.monotonic()
+        return now - self._connected_at.pop(name, now)
+
+    async def _converse(self, name: str, broker: Broker) -> None:
+        core, context, access = self._core, self._core.context, self.access
+        will = core.last_will()
+        async with mqtt.connection(
+            broker, context.identity.id, access.tls, access.keepalive_s, will
+        ) as client:
+            context.log.info("connected to %s", broker)
+            self._reported.discard(broker)
+            self._connected_at[name] = time.monotonic()
+            link = self.links[name] = Link(client, self._wanted_topics)
+            try:
+                if context.online_since is None:
+                    core.connected(self._clock())
+                self._flush()
+                link.send(context.retained_packets())
+                await link.converse(partial(self._receive, link))
+            except asyncio.CancelledError:
+                # A broker drops the will of a client that leaves in good order.
+                with suppress(aiomqtt.MqttError):
+                    if will is not None:
+                        await client.publish(will.topic, will.payload, 0, will.retained)
+                raise
+            finally:
+                del self.links[name]
+                if not self.links:
+                    core.disconnected()
