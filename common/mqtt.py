@@ -1,20 +1,23 @@
 """One connection to one broker, set up the same way for daemons and commands."""
 
 import asyncio
+import os
+import re
 import secrets
 import socket
 import ssl
-import tempfile
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import asynccontextmanager, suppress
+from typing import Any
 
 import aiomqtt
+from paho.mqtt.enums import LogLevel
 
 from common.brokers import Broker
 from common.context import Packet
+from common.dialling import dial
 from common.pki import Credential
 
-# Under TLS 1.3 a broker refuses a certificate after the handshake, and only this time limit tells.
 CONNECT_TIMEOUT_S = 5.0
 # Past this the client sheds incoming messages, so a flood costs bounded memory. It is above the
 # largest cohort, whose cars may all upload at once.
@@ -25,12 +28,91 @@ def tls_context(root_certificate: bytes, credential: Credential) -> ssl.SSLConte
     """Trusts the federation's root alone."""
     context = ssl.create_default_context(cadata=root_certificate)
     context.hostname_checks_common_name = False
-    # The ssl module takes a key only from a file. This one has no name, and no other reader.
-    with tempfile.TemporaryFile() as file:
+    # The ssl module takes a key only from a file. This one is in memory, with no other reader.
+    with os.fdopen(os.memfd_create("credential"), "wb") as file:
         file.write(credential.pem())
         file.flush()
         context.load_cert_chain(f"/proc/self/fd/{file.fileno()}")
     return context
+
+
+class _Client(aiomqtt.Client):
+    """Opens on a socket that is already connected, and closes without waiting.
+
+    aiomqtt itself connects in a thread, which a frozen broker holds past our exit. It also keeps
+    the socket of an attempt that is given up, and misses a refusal before the broker's first word.
+    """
+
+    _refusal = "it closed the connection"
+
+    async def open(self, connected: socket.socket) -> None:
+        paho = self._client
+        paho.disable_logger()
+        paho.on_log = self._note_refusal
+        paho._create_socket = lambda: connected  # type: ignore[method-assign]
+        paho.connect(self._hostname, self._port, self._keepalive)
+        await asyncio.shield(self._connected)
+        paho.on_log = None
+
+    def _note_refusal(self, client: Any, userdata: Any, level: int, text: str) -> None:
+        # Under TLS 1.3 a certificate is refused after the handshake, and paho only logs why.
+        if level == LogLevel.MQTT_LOG_ERR and (alert := re.search(r"alert ([a-z ]+) \(", text)):
+            self._refusal = f"it refuses this certificate: {alert[1]}"
+
+    def _on_disconnect(self, *arguments: Any) -> None:
+        if not self._connected.done():
+            self._connected.set_exception(aiomqtt.MqttError(self._refusal))
+        super()._on_disconnect(*arguments)
+
+    def _on_socket_open(self, client: Any, userdata: Any, sock: Any) -> None:
+        def read() -> None:
+            client.loop_read()
+            # TLS may have decrypted more than paho asked for.
+            while client.socket() and isinstance(sock, ssl.SSLSocket) and sock.pending():
+                client.loop_read()
+
+        self._loop.add_reader(sock, self._guarded, read)
+        self._misc_task = self._loop.create_task(self._misc_loop())
+
+    def _on_socket_register_write(self, client: Any, userdata: Any, sock: Any) -> None:
+        self._loop.add_writer(sock, self._guarded, client.loop_write)
+
+    def _guarded(self, step: Any) -> None:
+        try:
+            step()
+        except Exception as error:
+            # paho raises whatever a malformed packet happens to cause.
+            for outcome in (self._connected, self._disconnected):
+                if not outcome.done():
+                    outcome.set_exception(aiomqtt.MqttError(f"it does not speak MQTT: {error}"))
+            self._client._sock_close()
+
+    def close(self, will: Packet | None) -> None:
+        paho = self._client
+        if paho.is_connected():
+            # A broker drops the will of a client that leaves in good order.
+            if will is not None:
+                paho.publish(will.topic, will.payload, 0, will.retained)
+            paho.disconnect()
+            with suppress(OSError):
+                paho.loop_write()
+        paho._sock_close()
+        for outcome in (self._connected, self._disconnected):
+            if not outcome.cancel():
+                # Or asyncio would log that nobody had looked.
+                outcome.exception()
+
+
+def _cause(error: OSError) -> str:
+    if isinstance(error, TimeoutError):
+        return "it does not answer"
+    if isinstance(error, ssl.SSLCertVerificationError):
+        return f"its certificate is not trusted: {error.verify_message}"
+    if isinstance(error, ssl.SSLError):
+        return f"TLS failed: {(error.reason or str(error)).lower().replace('_', ' ')}"
+    # asyncio's own text only repeats the address.
+    number = error.errno or 0
+    return os.strerror(number) if number > 0 else error.strerror or str(error)
 
 
 @asynccontextmanager
@@ -41,24 +123,23 @@ async def connection(
     keepalive_s: int,
     will: Packet | None = None,
 ) -> AsyncIterator[aiomqtt.Client]:
-    """Raises aiomqtt.MqttError."""
-    client = aiomqtt.Client(
+    """Raises aiomqtt.MqttError. The `will` is published however the connection ends."""
+    client = _Client(
         broker.host,
         broker.port,
         # A broker drops a client when another takes its id, so nobody must be able to guess it.
         identifier=f"{secrets.token_hex(8)}-{member}",
         keepalive=keepalive_s,
         timeout=keepalive_s,
-        tls_context=(tls or ssl.create_default_context()) if broker.uses_tls else None,
         will=None if will is None else aiomqtt.Will(will.topic, will.payload, 1, will.retained),
         max_queued_incoming_messages=MAX_QUEUED_MESSAGES,
-        # Otherwise Nagle's algorithm holds each small packet for the peer's delayed ack.
-        socket_options=[(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)],
     )
-    async with AsyncExitStack() as stack:
+    try:
         try:
             async with asyncio.timeout(CONNECT_TIMEOUT_S):
-                await stack.enter_async_context(client)
-        except TimeoutError:
-            raise aiomqtt.MqttError("it does not answer, or refuses this certificate") from None
+                await client.open(await dial(broker, tls))
+        except OSError as error:
+            raise aiomqtt.MqttError(_cause(error)) from None
         yield client
+    finally:
+        client.close(will)

@@ -6,7 +6,6 @@ import ssl
 import time
 from collections import OrderedDict
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import cycle
@@ -61,7 +60,8 @@ class Network:
         self._answering: Link | None = None
         self._seen: OrderedDict[int, None] = OrderedDict()
         self._sent_by_one = 0
-        self._reported: set[Broker] = set()
+        # Why each broker was last out of reach. A cause is logged once.
+        self._reported: dict[Broker, str] = {}
         self._connected_at: dict[str, float] = {}
 
     @property
@@ -153,20 +153,22 @@ class Network:
             # In a task of its own, where no connection error can replace our cancellation.
             await race(self._converse(name, broker))
         except* aiomqtt.MqttError as errors:
-            if broker not in self._reported:
-                self._reported.add(broker)
-                self._core.context.log.warning("no broker at %s: %s", broker, first_of(errors))
+            log, cause = self._core.context.log, str(first_of(errors))
+            if name in self._connected_at:
+                log.warning("lost the broker at %s", broker)
+            elif self._reported.get(broker) != cause:
+                self._reported[broker] = cause
+                log.warning("no broker at %s: %s", broker, cause)
         now = time.monotonic()
         return now - self._connected_at.pop(name, now)
 
     async def _converse(self, name: str, broker: Broker) -> None:
         core, context, access = self._core, self._core.context, self.access
-        will = core.last_will()
         async with mqtt.connection(
-            broker, context.identity.id, access.tls, access.keepalive_s, will
+            broker, context.identity.id, access.tls, access.keepalive_s, core.last_will()
         ) as client:
             context.log.info("connected to %s", broker)
-            self._reported.discard(broker)
+            self._reported.pop(broker, None)
             self._connected_at[name] = time.monotonic()
             link = self.links[name] = Link(client, self._wanted_topics)
             try:
@@ -175,12 +177,6 @@ class Network:
                 self._flush()
                 link.send(context.retained_packets())
                 await link.converse(partial(self._receive, link))
-            except asyncio.CancelledError:
-                # A broker drops the will of a client that leaves in good order.
-                with suppress(aiomqtt.MqttError):
-                    if will is not None:
-                        await client.publish(will.topic, will.payload, 0, will.retained)
-                raise
             finally:
                 del self.links[name]
                 if not self.links:
