@@ -17,7 +17,7 @@ class Proposals:
         self._height = height
         self._votes = votes
         self._order = miner_order(federation.id, height, federation.roster)
-        self._by_turn: dict[int, dict[bytes, Proposal]] = {}
+        self._by_turn: dict[int, Proposal] = {}
 
     def proposer(self, turn: int) -> str:
         return self._order[turn % len(self._order)]
@@ -29,19 +29,18 @@ class Proposals:
 
     def make(self, identity: Identity, turn: int, block: Block, backing: Tally | None) -> Proposal:
         signature = identity.signing_key.sign(self._covered(turn, block, backing))
-        proposal = Proposal(turn, block, backing, signature)
-        self._by_turn.setdefault(turn, {})[block.header.hash] = proposal
+        proposal = self._by_turn[turn] = Proposal(turn, block, backing, signature)
         return proposal
 
     def add(self, proposal: Proposal) -> None:
-        """Of a miner that equivocates, keeps the first and any that a quorum has voted for."""
+        """Of a miner that equivocates, keeps the first, until a quorum has voted for another."""
         turn, block_hash = proposal.turn, proposal.block.header.hash
-        known = self._by_turn.get(turn, {})
+        known = self._by_turn.get(turn)
         quorums = (self._votes.quorum(turn, "prevote"), self._votes.quorum(turn, "precommit"))
         is_chosen = any(each is not None and each.block_hash == block_hash for each in quorums)
-        if block_hash not in known and (is_chosen or not known):
+        if known is None or (is_chosen and known.block.header.hash != block_hash):
             self._require_genuine(proposal)
-            self._by_turn[turn] = known | {block_hash: proposal}
+            self._by_turn[turn] = proposal
             self._votes.note_turn(self.proposer(turn), turn)
 
     def _require_genuine(self, proposal: Proposal) -> None:
@@ -64,13 +63,13 @@ class Proposals:
         except RefusedError as error:
             raise BadMessageError("malformed", f"a proposal is broken: {error}") from None
 
-    def in_turn(self, turn: int) -> list[Proposal]:
-        return list(self._by_turn.get(turn, {}).values())
+    def in_turn(self, turn: int) -> Proposal | None:
+        return self._by_turn.get(turn)
 
     def chosen_by(self, quorum: Tally | None) -> Proposal | None:
-        if quorum is None or quorum.block_hash is None:
+        if quorum is None or (proposal := self._by_turn.get(quorum.turn)) is None:
             return None
-        return self._by_turn.get(quorum.turn, {}).get(quorum.block_hash)
+        return proposal if proposal.block.header.hash == quorum.block_hash else None
 
     def keep_around(self, turn: int) -> None:
         self._by_turn = {at: each for at, each in self._by_turn.items() if abs(at - turn) <= 1}

@@ -173,16 +173,14 @@ class Tendermint:
         )
 
     def _prevote(self) -> bool:  # 22, 28
-        for proposal in self._proposals.in_turn(self.turn) if self.step == "propose" else ():
-            block = proposal.block
-            if (is_valid := self._judge.is_valid(block)) is not None:
-                is_sound = is_valid and (
-                    proposal.backing is not None or self._judge.is_current(block)
-                )
-                is_backed = is_sound and self._lock_allows(proposal)
-                self._vote("prevote", block.header.hash if is_backed else None)
-                return True
-        return False
+        proposal = self._proposals.in_turn(self.turn) if self.step == "propose" else None
+        if proposal is None or (is_valid := self._judge.is_valid(proposal.block)) is None:
+            return False
+        block = proposal.block
+        is_sound = is_valid and (proposal.backing is not None or self._judge.is_current(block))
+        is_backed = is_sound and self._lock_allows(proposal)
+        self._vote("prevote", block.header.hash if is_backed else None)
+        return True
 
     def _precommit(self) -> bool:
         prevotes = None if self.step == "propose" else self._votes.quorum(self.turn, "prevote")

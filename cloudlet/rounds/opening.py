@@ -75,8 +75,8 @@ class Unsealing:
     is_opened: bool = False
     # None if they were out of range.
     slots: Integers | None = None
-    # The members whose answers have been tried together.
-    tried: set[str] = field(default_factory=set)
+    # The answers that were last tried together, by member.
+    tried: dict[str, dict[int, bytes]] = field(default_factory=dict)
 
 
 class Opening(Duty):
@@ -149,9 +149,9 @@ class Opening(Duty):
         answers = {
             member: s.pieces for member, s in self._shares.items() if s.round == cohort.round
         }
-        if answers.keys() == cohort.tried:
+        if answers == cohort.tried:
             return
-        cohort.tried = set(answers)
+        cohort.tried = answers
         try:
             roots = threshold.combine(layout.key, committee.members, committee.faults, answers)
             if roots is None:

@@ -90,6 +90,8 @@ class Uploads(Duty):
             raise BadMessageError("malformed", str(error)) from None
         held = HeldUpload(signed.sender, upload.round, signed.payload, is_acknowledged)
         self._held[signed.digest.hex()] = held
+        # Or a fetched copy could replace an acknowledged one.
+        self._wanted.discard(signed.digest)
 
     def _on_upload(self, signed: Signed[Upload]) -> None:
         number, car, digest = signed.message.round, signed.sender, signed.digest
@@ -115,31 +117,35 @@ class Uploads(Duty):
     def gather(self, digests: Sequence[bytes], source: str) -> list[HeldUpload] | None:
         """These uploads, or None while it is fetching some, from `source` first."""
         wanted = {digest for digest in digests if digest.hex() not in self._held}
-        if not wanted:
-            return [self._held[digest.hex()] for digest in digests]
-        if not wanted <= self._wanted:
+        # Only the latest counts: a liar's digests, which nobody holds, would fill every request.
+        if wanted != self._wanted:
             self._wanted, self._source, self._ask_at = wanted, source, self.context.now
-        return None
+        return None if wanted else [self._held[digest.hex()] for digest in digests]
 
     @property
     def is_fetching(self) -> bool:
-        return bool(self._wanted)
+        """Not for a cohort proposed while the window is open, or it could go on for days."""
+        return bool(self._wanted) and self.federation.open_round(self.context.now) is None
 
     def alarms(self) -> Iterable[float]:
-        return (self._ask_at,) if self._wanted else ()
+        return (self._ask_at,) if self.is_fetching else ()
 
     def advance(self) -> None:
-        current, me = self.federation.progress.round, self.context.identity.id
-        if not self._wanted or not self.context.is_due(self._ask_at):
+        if not self.is_fetching or not self.context.is_due(self._ask_at):
             return
+        me = self.context.identity.id
         peers = [peer for peer in self.federation.roster.validators if peer != me]
-        if current is None or not peers:
+        if self.federation.progress.round is None or not peers:
             self._wanted = set()
             return
         at = peers.index(self._source) if self._source in peers else 0
-        page = tuple(islice(sorted(self._wanted), MAX_UPLOADS_PER_FETCH))
-        self.context.send(UploadsRequest(current.number, peers[at], page))
+        self._ask(peers[at])
         self._source, self._ask_at = peers[(at + 1) % len(peers)], self.context.now + PATIENCE_S
+
+    def _ask(self, peer: str) -> None:
+        if self._wanted and (current := self.federation.progress.round) is not None:
+            page = tuple(islice(sorted(self._wanted), MAX_UPLOADS_PER_FETCH))
+            self.context.send(UploadsRequest(current.number, peer, page))
 
     def _on_request(self, signed: Signed[UploadsRequest]) -> None:
         self._limit.spend(signed.sender)
@@ -151,9 +157,11 @@ class Uploads(Duty):
             self.context.send(UploadsReply(signed.message.round, signed.sender, tuple(payloads)))
 
     def _on_reply(self, signed: Signed[UploadsReply]) -> None:
-        for payload in signed.message.uploads if self._wanted else ():
+        lacking = len(self._wanted)
+        for payload in signed.message.uploads if lacking else ():
             upload = wire.verify(self.federation, Upload, payload, self.federation.revoked)
             if upload.digest in self._wanted:
                 self._hold(upload, is_acknowledged=False)
-                self._wanted.remove(upload.digest)
-                self._source, self._ask_at = signed.sender, self.context.now
+        # The others are still asked in turn, or a liar could trickle them out one by one.
+        if len(self._wanted) < lacking:
+            self._ask(signed.sender)
