@@ -68,6 +68,7 @@ def status(config: options.ConfigFile, as_json: options.AsJson = False) -> None:
     if as_json:
         options.print_json(result)
         return
+    del result["subscriptions"]
     for name, value in result.items():
         if isinstance(value, list):
             value = ", ".join(value) or "none"

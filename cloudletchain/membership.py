@@ -80,7 +80,8 @@ def invite(
         new = [
             invitations.Invitee(car, "vehicle") for car in cars if car not in federation.vehicles
         ]
-        new += [_new_cloudlet(desk, member, broker) for member in cloudlets]
+        enrolled = federation.roster.cloudlet
+        new += [_new_cloudlet(desk, each, broker) for each in cloudlets if each not in enrolled]
         invitees = invitations.distinct(federation, new)
         invitees += [invitations.renewal_of(federation, member) for member in renewing]
         invitees += invitations.invite_sites(desk, catalogue.sites, {each.id for each in invitees})

@@ -57,9 +57,13 @@ def parse_broker(option: str, address: str) -> "Broker":
     from common.brokers import Broker
 
     try:
-        return Broker.at(address)
+        broker = Broker.at(address)
     except ValueError as error:
         raise InputError(f"{option} {address!r}: {error}") from None
+    # It goes on the ledger for good, and into the broker's certificate.
+    if broker.host in ("0.0.0.0", "::"):
+        raise InputError(f"{option} {address}: give the address at which others reach it")
+    return broker
 
 
 def parse_own_broker(option: str, address: str) -> "Broker":

@@ -118,4 +118,8 @@ def load_membership(config: DaemonConfig) -> Membership:
     credential = load_credential(config.certificate_file)
     if not credential.names(identity.id):
         raise InputError(f"{config.certificate_file}: it is not a certificate of {identity.id}")
+    # As of its last day: one that has expired may only mean that the clock is not set yet.
+    root, last_day = genesis.federation.root_certificate, credential.expires_at - 1
+    if not credential.is_valid(root, identity.id, None, last_day):
+        raise InputError(f"{config.certificate_file}: it is from another federation")
     return Membership(genesis, identity, credential)

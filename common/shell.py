@@ -57,7 +57,8 @@ class Shell:
         result = self.core.handle(request, self.clock())
         self.flush()
         if isinstance(request, Status) and isinstance(result, dict):
-            return result | {"brokers": sorted(self.network.links)}
+            topics = sorted(topic.split("/", 2)[2] for topic in self.core.topics())
+            return result | {"brokers": sorted(self.network.links), "subscriptions": topics}
         return result
 
     def tick(self) -> None:

@@ -5,6 +5,7 @@ from common.crypto.paillier import generate_key
 from firmware_sim.broker import embedded_broker
 from tests.support import REPOSITORY
 from tests.support.federation import small_founding
+from tests.support.ledger import Ledger
 from tests.support.mosquitto import Mosquitto
 
 SHARED_DATA = REPOSITORY.parent / "shared" / "data"
@@ -47,6 +48,11 @@ def keypair():
 @pytest.fixture(scope="session")
 def founding():
     return small_founding()
+
+
+@pytest.fixture
+def ledger(founding):
+    return Ledger(founding)
 
 
 @pytest.fixture

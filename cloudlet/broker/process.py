@@ -5,6 +5,7 @@ import ctypes
 import os
 import shutil
 import signal
+import socket
 from contextlib import suppress
 
 from cloudlet.broker.files import broker_files
@@ -23,11 +24,26 @@ LONGEST_RETRY_S = 30.0
 _PR_SET_PDEATHSIG = 1
 
 
-def find_program(program: str) -> str:
+def _find_program(program: str) -> str:
     found = shutil.which(program, path=f"{os.environ.get('PATH', os.defpath)}:/usr/sbin")
     if found is None:
         raise InputError(f"{program} is not installed; a cloudlet needs Mosquitto 2 or later")
     return os.path.abspath(found)  # noqa: PTH100
+
+
+def prepare(own: OwnBroker) -> str:
+    """Returns Mosquitto's path. It refuses what starting the broker again would never mend."""
+    program, listen = _find_program(own.program), Broker.at(own.listen)
+    with naming_errors(own.folder):
+        own.folder.mkdir(mode=0o700, exist_ok=True)
+    try:
+        family, *_, address = socket.getaddrinfo(listen.host, listen.port)[0]
+        with socket.socket(family) as probe:
+            probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            probe.bind(address)
+    except OSError as error:
+        raise InputError(f"its broker cannot listen on {listen}: {error.strerror}") from None
+    return program
 
 
 class _Folder:
@@ -35,8 +51,6 @@ class _Folder:
         self._own = own
         self._renewal = renewal
         self._sources: object = None
-        with naming_errors(own.folder):
-            own.folder.mkdir(mode=0o700, exist_ok=True)
 
     def refresh(self) -> bool:
         context, credential = self._renewal.context, self._renewal.credential

@@ -13,6 +13,8 @@ from common.site import Record
 
 # A cloudlet beats every tick.
 SILENT_TICKS = 3
+# However short the tick, one that is busy with a block can be this late.
+SHORTEST_SILENCE_S = 5.0
 
 
 class Listed(Record, frozen=True):
@@ -25,7 +27,8 @@ class Listed(Record, frozen=True):
 def _answering(desk: Desk) -> list[str]:
     """In the roster's order."""
     federation, heard_at = desk.federation, desk.confirmed
-    oldest = max(heard_at.values()) - SILENT_TICKS * federation.schedule.tick_s
+    silence_s = max(SILENT_TICKS * federation.schedule.tick_s, SHORTEST_SILENCE_S)
+    oldest = max(heard_at.values()) - silence_s
     return [each for each in federation.roster.validators if heard_at.get(each, 0) >= oldest]
 
 

@@ -10,6 +10,7 @@ from common.model.privacy import LARGEST_COHORT
 
 LAYOUT = Layout({"id": ("vehicle id", "vehicle", "fleet number", "unit", "name")})
 NOT_AN_ID = "is not an id: up to 40 letters a to z, digits and hyphens"
+TOTALS = ("total", "totals", "subtotal", "grand-total")
 
 
 def tidy_id(text: str) -> str | None:
@@ -24,6 +25,8 @@ def read_fleet(path: Path) -> list[str]:
         member = tidy_id(table.identifier(row, "id"))
         if member is None:
             raise table.error(row, "id", NOT_AN_ID)
+        if member in TOTALS:
+            raise table.error(row, "id", "looks like a spreadsheet's total; remove the row")
         if lines.setdefault(member, row.line) != row.line:
             raise InputError(f"{table.place(row)}: {member} is also on line {lines[member]}")
     return list(lines)

@@ -16,8 +16,9 @@ from tests.support.federation import Bench
 
 
 @pytest.fixture
-def car(founding):
-    return Bench(founding, "vehicle-01", founding.federation.schedule.opens_at(0))
+def car(ledger):
+    ledger.open_round(0)
+    return ledger.bench("vehicle-01")
 
 
 @pytest.mark.parametrize(
@@ -31,12 +32,13 @@ def car(founding):
     ],
     ids=["none", "short", "excess", "offset", "too few"],
 )
-def test_bad_noise_sends_nothing_until_an_operator_clears_it(car, monkeypatch, spoil):
+def test_bad_noise_sends_nothing_until_an_operator_clears_it(ledger, car, monkeypatch, spoil):
     with monkeypatch.context() as patch:
         patch.setattr(drafting, "standard_normal", lambda count: spoil(standard_normal(count)))
         car.tick(2)
     assert car.packets == []
     car.restart()
+    ledger.feed(car)
     car.tick(2)
     assert car.packets == []
     assert "noise" in car.core.status()["audit"]["failure"]
@@ -73,17 +75,18 @@ def test_the_gate_measures_the_draft_itself(founding, car, spoil, fault):
 
 
 def test_a_stations_unclipped_row_is_blocked(founding):
-    gate, key = Bench(founding, "station-1").core.gate, founding.federation.layout.key
+    gate, layout = Bench(founding, "station-1").core.gate, founding.federation.layout
     with pytest.raises(BlockedError, match="clip norm"):
-        gate.release_receipt("charger", np.full(9, 2**15), encryptor_for(key, 1))
+        gate.release_receipt(layout, "charger", np.full(9, 2**15), encryptor_for(layout.key, 1))
 
 
 @pytest.mark.parametrize(
     "stricter", [{"epsilon": 3.9}, {"delta": 1e-7}, {"min_cohort": 6}, {"max_visits": 29}]
 )
-def test_a_round_that_promises_less_than_the_config_is_refused_without_latching(founding, stricter):
+def test_a_round_that_promises_less_than_the_config_is_refused_without_latching(ledger, stricter):
     demands = structs.replace(PrivacyDemands(), **stricter)
-    car = Bench(founding, "vehicle-01", founding.federation.schedule.opens_at(0), demands)
+    ledger.open_round(0)
+    car = ledger.bench("vehicle-01", demands=demands)
     car.tick(3)
     assert car.packets == []
     assert car.core.gate.refusal

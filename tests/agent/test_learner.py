@@ -4,8 +4,18 @@ from msgspec.structs import replace
 from agent.inputs.events import VisitMade
 from common import wire
 from common.evaluations import sign_evaluation
-from common.messages import Endorsement, Model, Query, QueryReply, Receipts, Upload
+from common.ledger import merkle
+from common.messages import (
+    CohortReply,
+    CohortRequest,
+    Query,
+    QueryReply,
+    Receipts,
+    Upload,
+    UploadStored,
+)
 from tests.support.federation import NOON, Bench, small_founding
+from tests.support.ledger import Ledger
 
 
 def a_visit(founding, number=0, north=0.0):
@@ -25,12 +35,10 @@ def car(founding):
 
 def reply_to(car, query, stations):
     federation, identities = car.founding.federation, car.founding.identities
-    answers = tuple(
-        sign_evaluation(federation, identities[station], query.points, query.points)
-        if station in stations
-        else b""
-        for station in federation.zone["zone-1"].stations
-    )
+    answers = {
+        station: sign_evaluation(federation, identities[station], query.points, query.points)
+        for station in stations
+    }
     return QueryReply(query.reply_to, answers)
 
 
@@ -40,25 +48,30 @@ def answer(car, query, stations):
         car.receive(station, Receipts(0, 1, "zone-1", 0, 1, ()))
 
 
-def open_round(car, round_number):
-    car.now = car.founding.federation.schedule.opens_at(round_number)
+def open_round(ledger, car, round_number):
+    ledger.open_round(round_number)
+    ledger.feed(car)
     car.tick(2)
     return car.take(Query)
 
 
-def take_part(car, round_number):
+def take_part(ledger, car, round_number):
     """Play a zone that answers every query and has no receipts. Returns the queries and uploads."""
-    queries = open_round(car, round_number)
+    queries = open_round(ledger, car, round_number)
     for query in queries:
         answer(car, query, car.founding.sites)
     car.tick(2)
-    return queries, car.take(Upload)
+    return queries, car.take(Upload)[:1]
 
 
-def endorse(car, members, uploads):
-    car.now = car.founding.federation.schedule.settles_at(0)
-    for number in members:
-        car.receive(f"cloudlet-{number}", Endorsement(0, 1, uploads))
+def acknowledge(car, upload, cloudlets):
+    for number in cloudlets:
+        digest = wire.digest(car.member, upload)
+        car.receive(f"cloudlet-{number}", UploadStored(upload.round, car.member, digest))
+
+
+def waiting(car):
+    return car.core.learner.spent().visits_waiting
 
 
 def test_a_visit_reported_twice_or_made_elsewhere_is_not_learned_from(founding, car):
@@ -67,80 +80,129 @@ def test_a_visit_reported_twice_or_made_elsewhere_is_not_learned_from(founding, 
     assert car.core.learner.spent().visits_waiting == 1
 
 
-def test_a_visit_is_released_only_by_a_final_cohort_that_leaves_it_out(car):
-    take_part(car, 0)
-    endorse(car, [1, 2], ())
-    assert car.core.learner.spent().visits_waiting == 0
-    endorse(car, [3], ())
+@pytest.mark.parametrize("ending", ["too few cars", "a new key", "expiry"])
+def test_a_visit_is_released_by_a_block_that_ends_its_round_unopened(ledger, car, ending):
+    _, (upload,) = take_part(ledger, car, 0)
+    acknowledge(car, upload, [1, 2, 3])
+    assert waiting(car) == 0
+    if ending == "too few cars":
+        ledger.add(ledger.cohort([wire.digest(car.member, upload)], strangers=3))
+    elif ending == "a new key":
+        ledger.deal(*ledger.federation.roster.validators)
     car.restart()
-    queries, uploads = take_part(car, 1)
-    assert (len(queries), len(uploads)) == (1, 1)
+    queries = open_round(ledger, car, 1)
+    assert (len(queries), car.core.learner.spent().epsilon_all_visits) == (1, 0)
 
 
-@pytest.mark.parametrize("record_seen", [True, False])
-def test_otherwise_it_stays_spent_and_the_next_upload_has_the_same_size(car, record_seen):
-    _, (first,) = take_part(car, 0)
-    if record_seen:
-        endorse(
-            car,
-            [1, 2, 3],
-            tuple(sorted([wire.digest("vehicle-01", first), *(bytes([n]) * 32 for n in range(4))])),
-        )
-        assert car.core.learner.rounds["0"].in_cohort
+@pytest.mark.parametrize("is_in", [True, False])
+def test_without_acknowledgements_only_a_proof_of_absence_releases_it(ledger, car, is_in):
+    _, (upload,) = take_part(ledger, car, 0)
+    digest = wire.digest(car.member, upload)
+    acknowledge(car, upload, [1, 2, 2])
+    ledger.add(committed := ledger.cohort([digest] if is_in else [], strangers=6))
+    ledger.feed(car)
+    (request,) = car.take(CohortRequest)
+
+    others = [committed.annex[at : at + 32] for at in range(0, len(committed.annex), 32)]
+    tree = merkle.Tree(others)
+    gapped = tuple(each for each in tree.around(digest)[:-1] if each.entry != digest)
+    for around in (gapped, merkle.Tree([bytes(32)]).around(digest)):
+        car.receive("cloudlet-4", CohortReply(0, car.member, around))
+    assert (waiting(car), car.core.dropped) == (0, {"forged": 2})
+
+    cloudlet = ledger.bench(request.cloudlet)
+    cloudlet.receive(car.member, request)
+    car.receive(request.cloudlet, *cloudlet.take(CohortReply))
+    assert (car.core.learner.rounds["0"].in_cohort, waiting(car)) == (is_in, 0 if is_in else 1)
+
+
+@pytest.mark.parametrize("is_acknowledged", [True, False])
+def test_otherwise_it_stays_spent_and_the_next_upload_has_the_same_size(
+    ledger, car, is_acknowledged
+):
+    _, (first,) = take_part(ledger, car, 0)
+    acknowledge(car, first, [1, 2, 3] if is_acknowledged else [])
+    ledger.add(ledger.cohort([wire.digest(car.member, first)], strangers=4))
     car.restart()
-    queries, (second,) = take_part(car, 1)
+    queries, (second,) = take_part(ledger, car, 1)
     assert queries == []
     assert len(second.ciphertexts) == len(first.ciphertexts)
 
 
-def test_a_restart_resends_the_same_upload_until_the_round_closes_and_never_makes_another(car):
-    _, uploads = take_part(car, 0)
-    schedule = car.founding.federation.schedule
-    for now, expected in [
-        (car.now + 60, uploads),
-        (schedule.closes_at(0), []),
-        (schedule.opens_at(0), []),
-    ]:
-        car.now = now
-        car.restart()
-        car.core.disconnected()
-        car.core.connected(car.now)
-        car.tick(3)
-        assert car.take(Upload) == expected
+def test_the_same_upload_is_sent_again_across_a_reboot_until_a_quorum_has_stored_it(ledger, car):
+    def sent():
+        ledger.feed(car)
+        car.tick(4)
+        return set(car.take(Upload))
+
+    _, (upload,) = take_part(ledger, car, 0)
+    car.restart()
+    assert sent() == {upload}
+    acknowledge(car, replace(upload, ciphertexts=b"another"), [1, 2, 3])
+    acknowledge(car, upload, [1, 2])
+    assert sent() == {upload}
+    acknowledge(car, upload, [4])
+    car.restart()
+    assert (sent(), car.core.status()["outbox"]["messages"]) == (set(), 0)
 
 
-def test_visits_beyond_the_cap_wait_and_the_query_has_one_size(founding, car):
+def test_nothing_is_uploaded_unless_a_quorums_heartbeats_are_fresh(ledger, car):
+    ledger.open_round(0)
+    car.now = ledger.now
+    car.receive("cloudlet-1", ledger.reply_to(car, beating=["cloudlet-1", "cloudlet-2"]))
+    car.tick(70)
+    assert (car.take(Query), car.take(Upload)) == ([], [])
+    ledger.feed(car)
+    # They go stale while it waits for relays that never answer.
+    car.tick(70)
+    assert (len(car.take(Query)), car.take(Upload)) == (4, [])
+    ledger.feed(car)
+    car.tick(2)
+    assert len(car.take(Upload)) == waiting(car) == 1
+
+
+def test_the_clock_alone_opens_no_round(ledger, car):
+    car.now = ledger.federation.schedule.opens_at(0)
+    ledger.feed(car)
+    car.tick(5)
+    assert (car.take(Query), car.take(Upload)) == ([], [])
+
+
+def test_the_noise_follows_the_rounds_own_smallest_cohort(ledger, car):
+    deviation = car.federation.share_deviation
+    ledger.add(*(ledger.token(f"van-{number}")() for number in range(38)))
+    take_part(ledger, car, 0)
+    assert car.federation.round_terms.min_cohort == 24
+    assert car.federation.share_deviation == pytest.approx(deviation * (4 / 16) ** 0.5)
+
+
+def test_visits_beyond_the_cap_wait_and_the_query_has_one_size(founding, ledger, car):
     for number in range(1, 35):
         car.handle(a_visit(founding, number))
-    (query,), _ = take_part(car, 0)
+    (query,), _ = take_part(ledger, car, 0)
     assert len(query.points) == 30 * 32
-    assert car.core.learner.spent().visits_waiting == 5
-
-
-def test_silent_relays_are_each_tried_and_then_the_car_uploads_zeros(founding, car):
-    car.now = founding.federation.schedule.opens_at(0)
-    car.tick(63)
-    assert (
-        sorted(query.cloudlet for query in car.take(Query))
-        == ["cloudlet-1"] * 2 + ["cloudlet-2"] * 2
-    )
-    assert len(car.take(Upload)) == car.core.learner.spent().visits_waiting == 1
+    assert waiting(car) == 5
 
 
 def test_with_one_cloudlet_a_visit_left_out_is_still_spent_since_it_could_be_decrypted():
-    founding = small_founding(cloudlets=1)
-    car = Bench(founding, "vehicle-01")
-    car.handle(a_visit(founding))
-    take_part(car, 0)
-    endorse(car, [1], ())
+    ledger = Ledger(small_founding(cloudlets=1))
+    car = Bench(ledger.founding, "vehicle-01")
+    car.handle(a_visit(ledger.founding))
+    take_part(ledger, car, 0)
+    ledger.add(ledger.cohort())
+    assert take_part(ledger, car, 1)[0] == []
     assert car.core.learner.rounds["0"].in_cohort is False
-    assert take_part(car, 1)[0] == []
 
 
-def test_an_altered_or_partial_reply_brings_another_query_even_across_an_outage(founding, car):
-    (first,) = open_round(car, 0)
+def test_an_altered_or_partial_reply_brings_another_query_even_across_an_outage(
+    founding, ledger, car
+):
+    (first,) = open_round(ledger, car, 0)
     honest = reply_to(car, first, founding.sites)
-    car.receive(first.cloudlet, replace(honest, answers=(*honest.answers[:5], honest.answers[0])))
+    car.receive(
+        first.cloudlet,
+        replace(honest, answers=honest.answers | {"station-6": honest.answers["station-1"]}),
+    )
     assert car.core.dropped == {"forged": 1}
     # The station that the car visited has answered, but asking no further would show that.
     answer(car, first, ["station-1"])
@@ -151,31 +213,8 @@ def test_an_altered_or_partial_reply_brings_another_query_even_across_an_outage(
     (second,) = car.take(Query)
     assert (second.cloudlet != first.cloudlet, second.points) == (True, first.points)
     answer(car, second, list(founding.sites)[1:])
+    ledger.feed(car)
     car.tick()
     assert car.take(Upload) == [], "it waits a tick, to hide how long the work took"
     car.tick()
     assert len(car.take(Upload)) == 1
-
-
-def test_a_model_is_used_only_when_two_members_vouch_for_it(founding, car):
-    schema = founding.federation.schema
-
-    def model(round_number, weight):
-        return Model(
-            round_number,
-            1,
-            5,
-            1.0,
-            1.0,
-            (0.0,) * schema.width**2,
-            (weight,) * schema.reference.size,
-        )
-
-    car.receive("cloudlet-1", model(0, 9.0))
-    car.receive("cloudlet-1", model(0, 9.0))
-    car.receive("cloudlet-2", model(0, 0.1))
-    assert car.core.models.model is None
-    car.receive("cloudlet-3", model(0, 0.1 + 1e-12))
-    car.receive("cloudlet-1", model(99, 9.0))
-    car.restart()
-    assert car.core.models.theta == pytest.approx(0.1)

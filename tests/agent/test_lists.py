@@ -9,8 +9,12 @@ from agent.config import PrivacyDemands
 from agent.inputs.events import ClaimStation, Reading, Recommend, VisitStarted
 from agent.vehicle.core import VehicleCore
 from common.errors import InputError
+from common.ledger.messages import Notice
+from common.ledger.transactions import AddSites, Revoke
+from common.members import Place
 from common.messages import Claims, ListRequest, Offer, ZoneChanges, ZoneList
 from common.wire import kind_of
+from common.zoning import plan_zones
 from firmware_sim.town import CENTRE
 from tests.support.federation import TOWN, Bench, running_fleet, signed
 from tests.support.tap import publishes, tapped
@@ -35,7 +39,8 @@ async def test_the_whole_list_comes_once_then_changes_only_and_nothing_when_unwa
         for _ in range(15):
             await fleet.stage.tick()
         kinds = [kind_of(topic) for topic, _ in publishes(received)]
-        assert kinds == ["list"] + ["changes"] * 16
+        assert sorted(kinds[:5]) == ["notice"] * 4 + ["sync"]
+        assert kinds[5:] == ["list"] + ["changes"] * 16
         assert sum(len(payload) > 500 for _, payload in publishes(received)) == 3
         later = fleet.stage.shells["vehicle-01"].handle(Recommend())
         assert max(entry.age_s for entry in later.ranked) <= 70
@@ -103,10 +108,10 @@ def asking(founding):
     return car
 
 
-def an_offer(founding, at):
+def an_offer(founding, at, sender="station-1"):
     station = Bench(founding, "station-1")
     station.tick()
-    return signed(founding, "station-1", station.take(Offer)[0], at)[1]
+    return signed(founding, sender, station.take(Offer)[0], at)[1]
 
 
 def test_a_cloudlet_cannot_alter_an_offer(founding, asking):
@@ -171,3 +176,45 @@ def test_ranking_needs_a_recent_and_whole_reading(asking):
     asking.now += 901
     with pytest.raises(InputError, match="send a reading"):
         asking.handle(Recommend())
+
+
+def test_a_cloudlets_last_will_moves_its_cars_on_at_once(asking):
+    first = server_of(asking.core)
+    asking.receive(first, ZoneList("zone-1", 1, ()))
+    asking.receive(first, Notice(0, is_gone=True))
+    assert server_of(asking.core) != first
+    assert not asking.handle(Recommend()).live
+
+
+def test_with_no_list_it_asks_then_tries_the_next_cloudlet_then_another_broker(ledger, asking):
+    ledger.feed(asking)
+    first = server_of(asking.core)
+    asking.wait(1.5)
+    assert [request.cloudlet for request in asking.take(ListRequest)] == [first]
+    asking.wait(1)
+    assert (server_of(asking.core) != first, asking.core.context.wants_another_broker) == (
+        True,
+        False,
+    )
+    asking.wait(4)
+    assert asking.core.context.wants_another_broker
+
+
+def test_ranking_does_not_wait_for_the_ledger_and_follows_it_when_it_comes(ledger, asking):
+    def listed():
+        return sorted(entry.station_id for entry in asking.handle(Recommend()).ranked)
+
+    place = Place("station-7", "charger", *CENTRE)
+    ledger.add(AddSites((place,), plan_zones(ledger.federation.atlas, [place])))
+    ledger.add(ledger.token("station-7", "station")())
+    offers = tuple(
+        an_offer(ledger.founding, asking.now, each) for each in ("station-1", "station-7")
+    )
+    asking.receive(server_of(asking.core), ZoneList("zone-1", 1, offers))
+    assert (listed(), asking.core.dropped) == (["station-1"], {})
+    ledger.feed(asking)
+    asking.receive(server_of(asking.core), ZoneList("zone-1", 1, offers))
+    assert listed() == ["station-1", "station-7"]
+    ledger.add(Revoke("station-1"))
+    ledger.feed(asking)
+    assert listed() == ["station-7"]

@@ -8,6 +8,7 @@ from agent.station.offers import forecast_waits
 from common.claims import Claim, decoy_claim, seal_claim
 from common.crypto import oprf
 from common.errors import InputError
+from common.ledger.transactions import Revoke
 from common.messages import ClaimBatch, Evaluations, Offer, QueryBatch, Receipts
 from common.receipts import ReceiptShelf, visit_identifier
 from common.site import Bank, Product
@@ -91,7 +92,7 @@ def test_a_bad_event_names_its_cause_and_changes_nothing(station, event, cause):
     assert station.core.take_effects().writes == []
 
 
-def test_receipts_are_padded_posted_once_and_withheld_where_ambiguous(founding, station):
+def test_receipts_are_padded_posted_once_and_withheld_where_ambiguous(founding, ledger, station):
     visits = {
         "alone": (NOON - 9000, 20.0),
         "twin": (NOON - 4000, 10.0),
@@ -104,7 +105,9 @@ def test_receipts_are_padded_posted_once_and_withheld_where_ambiguous(founding, 
     station.now = founding.federation.schedule.opens_at(50)
     station.tick()
     station.take(Receipts)
-    station.now = founding.federation.schedule.opens_at(0)
+    ledger.open_round(0)
+    station.now = ledger.now
+    ledger.feed(station)
     station.tick(3)
     (part,) = station.take(Receipts)
     assert len(part.sealed) == 8
@@ -116,8 +119,12 @@ def test_receipts_are_padded_posted_once_and_withheld_where_ambiguous(founding, 
     assert [name for name, output in outputs.items() if shelf.open(output)] == ["alone"]
 
 
-def test_a_bad_point_spoils_nothing_else_and_a_cloudlets_queries_are_capped(founding, station):
-    station.now, good = founding.federation.schedule.opens_at(0), oprf.padding_point()
+def test_a_bad_point_spoils_nothing_else_and_a_cloudlets_queries_are_capped(
+    founding, ledger, station
+):
+    ledger.open_round(0)
+    ledger.feed(station)
+    good = oprf.padding_point()
     everyone = QueryBatch("zone-1", 0, "a" * 32, bytes(32) + good * (30 * 10 - 1))
     for _ in range(3):
         station.receive("cloudlet-1", everyone)
@@ -127,3 +134,29 @@ def test_a_bad_point_spoils_nothing_else_and_a_cloudlets_queries_are_capped(foun
         founding.identities["station-1"].alignment_key, good
     )
     assert station.core.dropped == {"over_quota": 1, "unexpected": 1}
+
+
+def test_receipts_wait_for_a_quorums_heartbeats_and_are_posted_again_under_a_new_key(
+    ledger, station
+):
+    def posted():
+        station.tick(2)
+        return [(part.round, part.epoch) for part in station.take(Receipts)]
+
+    ledger.open_round(0)
+    station.now = ledger.now
+    station.receive("cloudlet-1", ledger.reply_to(station, beating=["cloudlet-1", "cloudlet-2"]))
+    assert posted() == []
+    ledger.feed(station)
+    assert posted() == [(0, 1)]
+    ledger.deal(*ledger.federation.roster.validators)
+    ledger.open_round(1)
+    ledger.feed(station)
+    assert sorted(posted()) == [(0, 2), (1, 2)]
+
+
+def test_a_station_that_reads_of_its_revocation_falls_silent(ledger, station):
+    ledger.add(Revoke("station-1"))
+    ledger.feed(station)
+    station.tick(2)
+    assert (station.take(Offer), station.core.status()["zone"]) == ([], None)

@@ -3,6 +3,7 @@ import os
 import pytest
 
 from common.claims import wrap
+from common.ledger.transactions import Revoke
 from common.messages import (
     ClaimBatch,
     Claims,
@@ -34,8 +35,8 @@ def test_claims_leave_in_one_shuffled_batch_a_tick_within_each_cars_quota(foundi
     for car in founding.federation.vehicles:
         for attempt in range(3):
             pair = [os.urandom(75), os.urandom(75)]
-            wrapped = wrap(founding.federation, car.id, "cloudlet-1", pair)
-            cloudlet.receive(car.id, Claims("zone-1", "cloudlet-1", wrapped))
+            wrapped = wrap(founding.federation, car, "cloudlet-1", pair)
+            cloudlet.receive(car, Claims("zone-1", "cloudlet-1", wrapped))
             sent += pair if attempt < 2 else ()
     assert cloudlet.take(ClaimBatch) == []
     cloudlet.tick(2)
@@ -55,7 +56,7 @@ def test_queries_are_padded_timely_and_capped_across_restarts(cloudlet):
 
 
 def test_each_car_gets_its_own_points_back_even_with_stations_silent(founding, cloudlet):
-    queries = {car.id: query() for car in founding.federation.vehicles}
+    queries = {car: query() for car in founding.federation.vehicles}
     for car, each in queries.items():
         cloudlet.receive(car, each)
     cloudlet.tick()
@@ -65,7 +66,7 @@ def test_each_car_gets_its_own_points_back_even_with_stations_silent(founding, c
     cloudlet.tick(6)
     replies = {reply.reply_to: reply.answers for reply in cloudlet.take(QueryReply)}
     assert replies == {
-        each.reply_to: (b"", each.points + bytes(64), *[b""] * 4) for each in queries.values()
+        each.reply_to: {"station-2": each.points + bytes(64)} for each in queries.values()
     }
 
 
@@ -86,3 +87,22 @@ def test_a_list_is_ranked_by_cost_and_loses_its_offers_as_they_expire(founding, 
 def test_a_zone_with_no_offers_still_has_a_fresh_list(cloudlet):
     cloudlet.tick(12)
     assert [each.offers for each in cloudlet.take(ZoneList)] == [(), ()]
+
+
+def test_with_the_block_that_revokes_them_a_cars_claims_and_a_stations_offer_are_gone(ledger):
+    cloudlet, station = ledger.bench("cloudlet-1"), ledger.bench("station-1")
+    station.tick()
+    (offer,) = station.take(Offer)
+    cloudlet.receive("station-1", offer)
+    cloudlet.tick()
+    assert len(cloudlet.take(ZoneList)[-1].offers) == 1
+    wrapped = wrap(ledger.federation, "vehicle-01", "cloudlet-1", [bytes(75)] * 2)
+    cloudlet.receive("vehicle-01", claims := Claims("zone-1", "cloudlet-1", wrapped))
+
+    ledger.add(Revoke("station-1"), Revoke("vehicle-01"))
+    ledger.feed(cloudlet)
+    assert cloudlet.take(ZoneList)[-1].offers == ()
+    cloudlet.receive("station-1", offer)
+    cloudlet.receive("vehicle-01", claims)
+    cloudlet.tick()
+    assert (cloudlet.take(ClaimBatch), cloudlet.core.dropped) == ([], {"forged": 2})

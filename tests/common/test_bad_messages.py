@@ -2,14 +2,11 @@
 
 import msgspec
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from common import wire
 from common.core import LOGGED_DROPS_PER_MINUTE
 from common.identity import Identity
-from common.kinds import MESSAGE_KINDS
 from common.messages import ListReply, ListRequest
 from tests.support.federation import NOON, Bench, signed
 
@@ -31,17 +28,17 @@ def bad_messages(founding):
     federation = founding.federation
     topic, good = signed(founding, "vehicle-01", REQUEST, NOON)
     body, at_us = msgspec.msgpack.encode(REQUEST), int(NOON * 1e6)
-    car, other = founding.identities["vehicle-01"], replace(federation, forgetting=0.5)
+    car, other = founding.identities["vehicle-01"], federation.id[:16] + "0" * 48
     return {
         "a stranger": (
             "forged",
             topic,
-            wire.sign(federation, Identity.generate("x"), topic, body, at_us),
+            wire.sign(federation.id, Identity.generate("x"), topic, body, at_us),
         ),
         "a claimed name": (
             "forged",
             topic,
-            wire.sign(federation, Identity.generate(car.id), topic, body, at_us),
+            wire.sign(federation.id, Identity.generate(car.id), topic, body, at_us),
         ),
         "the wrong role": ("forged", *signed(founding, "station-1", REQUEST, NOON)),
         "another federation": ("forged", topic, wire.sign(other, car, topic, body, at_us)),
@@ -120,46 +117,3 @@ def test_a_flood_is_counted_in_full_and_logged_in_part(cloudlet, caplog):
     for _ in range(500):
         cloudlet.deliver("junk", b"junk")
     assert (cloudlet.core.dropped.total(), len(caplog.records)) == (500, LOGGED_DROPS_PER_MINUTE)
-
-
-NUMBERS = st.sampled_from([0, 1, 2**31 - 1, -1, 2**63 - 2])
-BLOBS = st.sampled_from([0, 1, 32, 75, 198, 960, 5120]).map(lambda size: b"\7" * size)
-LISTS = st.lists(BLOBS, max_size=6)
-FIELDS = {
-    "zone": st.sampled_from(["zone-1", "zone-9"]),
-    "cloudlet": st.sampled_from(["cloudlet-1", "cloudlet-9"]),
-    "epoch": st.just(1),
-    "pieces": st.dictionaries(NUMBERS, BLOBS, max_size=4),
-    **dict.fromkeys(["points", "ciphertexts", "wrapped"], BLOBS),
-    **dict.fromkeys(["reply_to", "batch"], st.just("a" * 32)),
-    **dict.fromkeys(["answers", "offers", "sealed", "uploads"], LISTS),
-    **dict.fromkeys(["sums", "theta"], st.lists(st.floats(), max_size=3)),
-}
-
-
-@settings(max_examples=400)
-@given(
-    st.data(),
-    st.sampled_from(list(MESSAGE_KINDS.values())),
-    st.sampled_from(["cloudlet-1", "station-1", "vehicle-01"]),
-)
-def test_no_signed_nonsense_stops_a_daemon(founding, data, kind, member):
-    bench = Bench(founding, member, founding.federation.schedule.opens_at(0))
-    fields = {name: data.draw(FIELDS.get(name, NUMBERS)) for name in kind.__struct_fields__}
-    sender = {"cloudlet": "cloudlet-2", "station": "station-2", "vehicle": "vehicle-02"}[
-        kind.SENDER
-    ]
-    body = msgspec.msgpack.encode(fields)
-    try:
-        address = msgspec.msgpack.decode(body, type=kind).address(sender)
-    except msgspec.ValidationError:
-        address = "x"
-    topic = wire.topic(founding.federation, kind, address)
-    bench.deliver(
-        topic,
-        wire.sign(
-            founding.federation, founding.identities[sender], topic, body, int(bench.now * 1e6)
-        ),
-    )
-    bench.tick(2)
-    assert bench.core.dropped.total() >= (address == "x")

@@ -1,6 +1,5 @@
 import asyncio
 
-from cloudlet.core import CloudletCore
 from firmware_sim.stage import open_stage
 from tests.support.federation import NOON
 
@@ -9,7 +8,7 @@ async def test_a_shell_stops_when_told_even_as_its_broker_dies(founding, mosquit
     """A cancellation that meets a connection error must not be taken for one more outage."""
     for head_start in range(12):
         async with open_stage(founding, mosquitto.start(), tmp_path, NOON) as stage:
-            stage.start("cloudlet-1", CloudletCore)
+            stage.start_cloudlet("cloudlet-1")
             await stage.connect()
             mosquitto.kill()
             for _ in range(head_start):

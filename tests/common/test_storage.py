@@ -5,7 +5,7 @@ import pytest
 
 from common.errors import InputError
 from common.state import State, Write
-from common.storage import open_storage
+from common.storage import DiskError, open_storage
 
 
 def test_records_come_back_in_order_and_the_file_is_private(tmp_path):
@@ -25,7 +25,7 @@ def test_records_come_back_in_order_and_the_file_is_private(tmp_path):
 def test_after_a_failed_commit_nothing_passes_for_stored(tmp_path):
     with open_storage(tmp_path / "state.sqlite", "f", "m") as storage:
         for writes in ([Write("numbers", None, b"1")], []):
-            with pytest.raises(sqlite3.IntegrityError):
+            with pytest.raises(DiskError, match="cannot be written"), storage.failing_for_good():
                 storage.commit(writes)
 
 

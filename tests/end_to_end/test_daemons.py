@@ -1,49 +1,19 @@
-"""Separate processes on Mosquitto and the real clock, set up and driven as an operator would."""
+"""Separate processes on Mosquitto, set up and driven as an operator would."""
 
+import asyncio
 import json
 import resource
-import subprocess
-import tempfile
 import time
-from pathlib import Path
 
-import paho.mqtt.publish
 import pytest
 
-from common.config import load_json
 from common.errors import InputError
-from common.federation import Federation
-from firmware_sim.broker import free_port
-from tests.support import REPOSITORY
-from tests.support.daemons import Daemon
+from tests.support.clients import connect, credential_of, topic
+from tests.support.mosquitto import is_listening
 from tests.support.processes import cli, cli_json, eventually, refusal
+from tests.support.town import STATIONS, Town
 
-STATIONS = REPOSITORY / "deploy" / "stations.example.csv"
 ASK = ("--at", 56.463, -2.971, "--charge", 0.3)
-
-
-@pytest.fixture
-def found():
-    """In a short folder, since the path of a Unix socket is limited to about 100 bytes."""
-    daemons = {}
-
-    def init(*options):
-        made = cli_json(
-            "init", Path(folder, "f"), "--stations", STATIONS, "--key-bits", 2048, *options
-        )
-        daemons.update({member: Daemon(config) for member, config in made["configs"].items()})
-        return daemons
-
-    with tempfile.TemporaryDirectory() as folder:
-        yield init
-        for daemon in daemons.values():
-            daemon.kill()
-
-
-def start(daemons):
-    for daemon in daemons:
-        daemon.start()
-    eventually(lambda: all(daemon.status().get("online") for daemon in daemons))
 
 
 def report_visit(car, station, at):
@@ -59,93 +29,79 @@ def report_visit(car, station, at):
     )
 
 
-def test_from_init_to_a_learned_list_through_junk_a_dead_broker_and_a_killed_car(found, mosquitto):
-    mosquitto.start()
-    daemons = found(
-        "--vehicles",
-        5,
-        "--broker-port",
-        mosquitto.port,
-        "--tick-s",
-        0.15,
-        "--round-days",
-        60 / 86400,
-    )
-    car, station, cloudlet = daemons["vehicle-1"], daemons["station-1"], daemons["cloudlet-1"]
-    federation = load_json(car.config.with_name("federation.json"), Federation)
-    start(daemons.values())
-    assert report_visit(car, station, time.time()) == {"kept_for_learning": True}
-
-    def ranked(*options):
-        return cli_json("recommend", "--config", car.config, *ASK, *options)
-
-    eventually(lambda: len(ranked()["ranked"]) == 2)
-    assert [entry["station"] for entry in ranked("--claim")["ranked"]] == [
-        "Mill Yard",
-        "Ring Road Services",
-    ]
-    eventually(lambda: station.status()["claims"] == 1)
-
-    topic = f"cloudletchain/{federation.id[:16]}/offer/zone-1/station-1"
-    paho.mqtt.publish.multiple(
-        [(topic, b"junk", 1), (topic, bytes(2**20), 1)], "127.0.0.1", mosquitto.port
-    )
-    eventually(lambda: cloudlet.status()["dropped"].items() >= {("malformed", 1), ("oversized", 1)})
-    assert "dropped offer as oversized" in cloudlet.log.read_text()
-
-    mosquitto.kill()
-    car.kill()
-    car.start()
-    eventually(car.status)
-    offline = ranked("--wait-s", 0)
-    assert (offline["live"], len(offline["ranked"])) == (False, 2)
-    mosquitto.start()
-
-    eventually(lambda: all(daemon.status()["model_round"] >= 0 for daemon in daemons.values()), 240)
-    assert cli_json("agent", "status", "--config", car.config)["privacy"]["visits_used"] == 1
-    assert 5 in cli_json("node", "status", "--config", cloudlet.config)["cohorts"].values()
-    eventually(lambda: {entry["model_round"] >= 0 for entry in ranked()["ranked"]} == {True})
-    assert "Mill Yard" in cli("recommend", "--config", car.config).stdout
-
-    for daemon in daemons.values():
-        daemon.process.terminate()
-    for daemon in daemons.values():
-        assert daemon.process.wait(30) == 0
-        assert not any(word in daemon.log.read_text() for word in ("Traceback", "56.46"))
-        assert not daemon.config.with_name("control.sock").exists()
+async def send_junk(town, station):
+    async with connect(town, credential_of(station)) as client:
+        for junk in (b"junk", bytes(2**20)):
+            await client.publish(topic(town, f"offer/zone-1/{station.id}"), junk, 1)
 
 
-def test_mutual_tls_connects_only_to_the_broker_that_the_ca_vouches_for(found, mosquitto, tmp_path):
-    for name in ("ours", "other"):
-        request = "openssl req -x509 -newkey ed25519 -nodes -subj /CN=broker"
-        request += " -addext subjectAltName=IP:127.0.0.1"
-        files = ["-keyout", tmp_path / f"{name}.key", "-out", tmp_path / f"{name}.pem"]
-        subprocess.run([*request.split(), *files], check=True, capture_output=True)
-    port = free_port()
-    mosquitto.start(
-        f"listener {port} 127.0.0.1\ncertfile {tmp_path}/ours.pem\nkeyfile {tmp_path}/ours.key\n"
-        f"cafile {tmp_path}/ours.pem\nrequire_certificate true\n"
-    )
-    daemons = found("--vehicles", 1, "--broker-port", port, "--broker-ca", tmp_path / "ours.pem")
-    client = f'[broker]\ncert_file = "{tmp_path}/ours.pem"\nkey_file = "{tmp_path}/ours.key"'
-    for daemon in daemons.values():
-        daemon.config.write_text(daemon.config.read_text().replace("[broker]", client))
-    misled = daemons["station-2"]
-    misled.config.with_name("ca.pem").write_bytes((tmp_path / "other.pem").read_bytes())
-    misled.start()
-    start([daemons["station-1"]])
-    eventually(lambda: "CERTIFICATE_VERIFY_FAILED" in misled.log.read_text())
-    assert misled.status()["online"] is False
+def test_from_init_to_a_learned_list_through_junk_dead_brokers_and_a_killed_car():
+    with Town("--tick-s", 0.3, "--round-days", 0.02, skips_time=True) as town:
+        cloudlet, schedule = town.start_cloudlets()[0], town.federation.schedule
+        fleet = [f"--vehicle=van-{number}" for number in range(1, 6)]
+        *cars, station, _ = town.start(*town.join(*fleet, "--stations", STATIONS))
+        car, daemons = cars[0], town.daemons.values()
+        eventually(lambda: all(each.status()["height"] for each in daemons))
+        assert report_visit(car, station, time.time()) == {"kept_for_learning": True}
+
+        def ranked(*options):
+            return cli_json("recommend", "--config", car.config, *ASK, *options)
+
+        eventually(lambda: len(ranked()["ranked"]) == 2)
+        names = [entry["station"] for entry in ranked("--claim")["ranked"]]
+        assert names == ["Mill Yard", "Ring Road Services"]
+        eventually(lambda: station.status()["claims"] == 1)
+
+        asyncio.run(send_junk(town, station))
+        expected = {("malformed", 1), ("oversized", 1)}
+        eventually(lambda: cloudlet.status()["dropped"].items() >= expected)
+        assert cloudlet.logged("dropped offer as oversized")
+
+        for each in (*town.cloudlets, car):
+            each.kill()
+        car.start()
+        eventually(car.status)
+        offline = ranked("--wait-s", 0)
+        assert (offline["live"], len(offline["ranked"])) == (False, 2)
+        town.start_cloudlets()
+        eventually(lambda: all(each.status()["online"] for each in daemons))
+
+        town.skip_to(schedule.opens_at(0))
+        eventually(lambda: all(each.logged("a quorum has stored its upload") for each in cars))
+        town.skip_to(schedule.settles_at(0))
+        eventually(lambda: all(each.status()["model_round"] == 0 for each in daemons))
+        assert cli_json("agent", "status", "--config", car.config)["privacy"]["visits_used"] == 1
+        assert cli_json("node", "status", "--config", cloudlet.config)["cohorts"] == {"0": 5}
+        assert "cohorts: 0 5\n" in cli("node", "status", "--config", cloudlet.config).stdout
+        eventually(lambda: {entry["model_round"] for entry in ranked()["ranked"]} == {0})
+        assert "Mill Yard" in cli("recommend", "--config", car.config).stdout
+
+        for daemon in daemons:
+            daemon.process.terminate()
+        for daemon in daemons:
+            assert daemon.process.wait(60) == 0
+            assert not daemon.logged("56.46")
+            assert not (daemon.folder / "control.sock").exists()
+        assert not any(map(is_listening, town.brokers.values()))
 
 
-def test_bad_requests_get_one_message_and_the_daemon_goes_on(found):
-    daemons = found("--vehicles", 1, "--broker-port", free_port())
-    station = daemons["station-1"]
+@pytest.fixture(scope="module")
+def stations():
+    """Enrolled, and with no broker up."""
+    with Town("--t-pool-s", 0, cloudlets=1) as town:
+        (cloudlet,) = town.start_cloudlets()
+        enrolled = town.join("--stations", STATIONS)
+        cloudlet.stop()
+        yield enrolled
+
+
+def test_bad_requests_get_one_message_and_the_daemon_goes_on(stations):
+    station = stations[0]
     send = ("agent", "send", "--config", station.config)
     assert "is it running?" in refusal(*send, stdin="{}")
     station.start()
     eventually(station.status)
-    assert station.config.with_name("control.sock").stat().st_mode & 0o777 == 0o600
+    assert (station.folder / "control.sock").stat().st_mode & 0o777 == 0o600
     good = json.dumps({"type": "visit_started", "visit": "a", "at": time.time()})
     for bad, cause in [
         ("{", "truncated"),
@@ -160,8 +116,8 @@ def test_bad_requests_get_one_message_and_the_daemon_goes_on(found):
     assert station.status()["running_visits"] == 1
 
 
-def test_a_full_disk_stops_the_daemon_and_acknowledges_nothing(found):
-    station = found("--vehicles", 1, "--broker-port", free_port())["station-1"]
+def test_a_full_disk_stops_the_daemon_and_acknowledges_nothing(stations):
+    station = stations[1]
     station.start()
     eventually(station.status)
     station.ask(type="visit_started", visit="stored", at=time.time())

@@ -1,8 +1,6 @@
 import json
-import sqlite3
 import subprocess
 import sys
-from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -17,19 +15,25 @@ STATIONS = (
 )
 
 
-def check_result(result, rounds, cohort):
+def check_result(result, rounds, cohort, cloudlets=4):
     costs = [entry["total_cost"] for entry in result["ranked"]]
     assert costs == sorted(costs)
     assert {entry["kind"] for entry in result["ranked"]} == {"charger", "fuel"}
     assert {entry["model_round"] for entry in result["ranked_before"]} == {-1}
     assert {entry["model_round"] for entry in result["ranked"]} == {rounds - 1}
-    assert (result["rounds"], result["dropped_messages"], len(result["ledgers"])) == (rounds, 0, 4)
+    assert (result["rounds"], result["dropped_messages"], len(result["ledgers"])) == (
+        rounds,
+        0,
+        cloudlets,
+    )
     assert [each["cohort_size"] for each in result["round_summaries"]] == [cohort] * rounds
     for ledger in result["ledgers"]:
-        with closing(sqlite3.connect(ledger)) as db:
-            assert db.execute(
-                "SELECT count(*) FROM records WHERE collection = 'cohorts'"
-            ).fetchone() == (rounds,)
+        verdict = cli_json("ledger", "verify", ledger)
+        assert (verdict["valid"], verdict["height"], verdict["head"]) == (
+            True,
+            3 * rounds,
+            result["head"],
+        )
     assert "after learning" in Path(result["report"]).read_text()
 
 
@@ -45,6 +49,11 @@ def test_the_demo_learns_from_the_dundee_log(published, tmp_path):
     assert error["private"] < 0.7 * error["nameplate"]
     assert error["private_without_habit"] < 0.9 * error["nameplate"]
     assert sum(each["visits_matched"] for each in result["round_summaries"]) > 1000
+
+
+def test_ten_cloudlets_end_with_the_same_head(tmp_path):
+    options = ("--cloudlets", 10, "--days", 7, "--key-bits", 2048, "--out", tmp_path)
+    check_result(cli_json("demo", *options), rounds=1, cohort=50, cloudlets=10)
 
 
 def test_a_short_log_with_no_users_replays_and_its_names_stay_text(write, tmp_path):

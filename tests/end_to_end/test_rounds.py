@@ -10,11 +10,12 @@ from agent.audit.gate import Gate
 from agent.config import PrivacyDemands
 from agent.station.core import StationCore
 from agent.vehicle.core import VehicleCore
-from cloudlet.core import CloudletCore
-from common.messages import Endorsement, Model, QueryReply, Shares
+from common.ledger.messages import SyncReply
+from common.messages import QueryReply, Shares
 from common.model.published import objective_of
 from firmware_sim.demo.scoring import join_visits
 from tests.support.federation import TOWN, running_fleet, small_founding
+from tests.support.ledger import Ledger
 
 
 @pytest.fixture
@@ -56,7 +57,7 @@ async def test_rounds_open_exactly_the_pooled_sums_plus_noise(
                 federation, drafts, number, range(10)
             )
             assert np.array_equal(opened_sums(fleet), expected)
-        assert {shell.core.models.round for shell in fleet.stage.shells.values()} == {1}
+        assert {shell.core.status()["model_round"] for shell in fleet.stage.shells.values()} == {1}
         assert sum(shell.core.dropped.total() for shell in fleet.stage.shells.values()) == 0
 
 
@@ -65,21 +66,20 @@ def make_lie(core):
 
     def twist(message):
         match message:
-            case Endorsement():
-                return replace(message, uploads=tuple(sorted([bytes(32), *message.uploads[1:]])))
             case Shares():
                 return replace(
                     message, pieces={n: share[::-1] for n, share in message.pieces.items()}
                 )
-            case Model():
-                return replace(message, theta=tuple(weight + 1 for weight in message.theta))
-            case QueryReply():
-                return replace(message, answers=message.answers[::-1])
+            case SyncReply(model=bytes(model)):
+                return replace(message, model=model[:-1] + bytes([model[-1] ^ 1]))
+            case QueryReply(answers=answers):
+                return replace(
+                    message, answers=dict(zip(answers, reversed(answers.values()), strict=True))
+                )
         return message
 
-    for name in ("send", "keep"):
-        honest = getattr(core.context, name)
-        setattr(core.context, name, lambda message, honest=honest: honest(twist(message)))
+    honest = core.context.send
+    core.context.send = lambda message: honest(twist(message))
 
 
 @pytest.mark.parametrize("fault", ["down", "lying"])
@@ -89,9 +89,9 @@ async def test_a_round_completes_with_one_member_faulty_and_half_the_cars_gone(
 ):
     federation = founding.federation
     async with running_fleet(founding, broker, tmp_path) as fleet:
-        await fleet.stage.stop(*(car.id for car in federation.vehicles[5:]))
+        await fleet.stage.stop(*list(federation.vehicles)[5:])
         if fault == "down":
-            await fleet.stage.stop(federation.cloudlets[member].id)
+            await fleet.stage.stop(federation.committee.members[member])
         else:
             make_lie(fleet.cloudlets[member])
         await fleet.upload(0)
@@ -110,13 +110,13 @@ async def test_too_few_cars_open_nothing_and_their_visits_count_in_the_next_roun
     federation = founding.federation
     async with running_fleet(founding, broker, tmp_path) as fleet:
         stage, first = fleet.stage, fleet.vehicles[0]
-        await stage.stop(*(car.id for car in federation.vehicles[4:]))
+        await stage.stop(*list(federation.vehicles)[4:])
         await fleet.upload(0)
         fleet.jump_to(federation.schedule.settles_at(0))
         await stage.run_until("the record", lambda: first.learner.rounds["0"].in_cohort is False)
         for _ in range(5):
             await stage.tick()
-        assert [cloudlet.status()["cohorts"] for cloudlet in fleet.cloudlets] == [{"0": 0}] * 4
+        assert [cloudlet.status()["cohorts"] for cloudlet in fleet.cloudlets] == [{"0": 4}] * 4
         assert (first.models.model, first.learner.spent().epsilon_all_visits) == (None, 0)
 
         fleet.vehicles[4] = stage.start(
@@ -145,7 +145,7 @@ async def test_members_restarted_in_the_middle_of_a_round_finish_it(
         # The member that saw none of the uploads now has to stand in for one that did.
         await stage.stop("cloudlet-1", "cloudlet-2", "cloudlet-4")
         for member in ("cloudlet-2", "cloudlet-3", "cloudlet-4"):
-            stage.start(member, CloudletCore)
+            stage.start_cloudlet(member)
         await stage.connect()
         await fleet.open_round(0)
         assert np.array_equal(opened_sums(fleet), plain_sums(federation, drafts, 0, range(10)))
@@ -165,6 +165,27 @@ async def test_other_committees_and_the_gradient_solver(broker, tmp_path, cloudl
         else objective.newton_step()
     )
     assert fleet.vehicles[0].models.theta == pytest.approx(expected)
-    assert sum(bool(identity.pieces) for identity in founding.identities.values()) == min(
-        cloudlets, 4
-    )
+    committee = founding.federation.committee
+    holders = [each for each in founding.identities.values() if committee.secrets_of(each)]
+    assert len(holders) == min(cloudlets, 4)
+
+
+async def test_after_a_new_deal_the_next_round_opens_under_the_new_key(broker, tmp_path):
+    founding = small_founding(cloudlets=5)
+    async with running_fleet(founding, broker, tmp_path) as fleet:
+        await fleet.upload(0)
+        dealer = Ledger(founding)
+        dealer.deal("cloudlet-2", "cloudlet-3", "cloudlet-4", "cloudlet-5")
+        fleet.cloudlets[2].pool.add(*dealer.chain.head.block.transactions)
+        await fleet.stage.run_until(
+            "the deal", lambda: fleet.vehicles[0].learner.spent().visits_used == 0
+        )
+        await fleet.stage.stop("cloudlet-1")
+        await fleet.upload(1)
+        await fleet.open_round(1)
+        # The first round's visits were never opened, and count now.
+        made = sum(
+            each.car is not None and each.ended_at < TOWN.learn_until for each in TOWN.visits
+        )
+        assert sum(car.learner.rounds["1"].visits for car in fleet.vehicles) == made
+        assert fleet.vehicles[0].models.model.visits == pytest.approx(made, abs=100)

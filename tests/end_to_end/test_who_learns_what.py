@@ -10,10 +10,12 @@ import msgspec
 import pytest
 
 from agent.inputs.events import ClaimStation, Reading
+from cloudlet.chain.store import read_ledger
 from common import wire
 from common.claims import open_claim
 from common.crypto import threshold
 from common.kinds import MESSAGE_KINDS
+from common.ledger.transactions import OpenRound
 from common.messages import ClaimBatch, Claims, Query, QueryBatch, Receipts, Shares, Upload
 from common.receipts import visit_identifier
 from firmware_sim.broker import embedded_broker
@@ -103,7 +105,7 @@ def test_no_position_charge_level_or_visit_crosses_in_the_clear(run):
             visit.charge_level,
         ]
         assert (
-            visit_identifier(run.federation.stations[visit.site].id, started_at, stored)
+            visit_identifier(list(run.founding.sites)[visit.site], started_at, stored)
             not in run.everything
         )
     assert len(visits) > 40
@@ -112,11 +114,12 @@ def test_no_position_charge_level_or_visit_crosses_in_the_clear(run):
 
 def test_no_secret_key_crosses(run):
     for identity in run.founding.identities.values():
+        dealt = run.federation.committee.secrets_of(identity)
         secrets = [
             identity.signing_seed,
             identity.sealing_seed,
             identity.alignment_key,
-            *identity.pieces.values(),
+            *((*dealt.pieces.values(), dealt.issuer.key) if dealt else ()),
         ]
         assert not any(secret in run.everything for secret in secrets)
 
@@ -127,6 +130,7 @@ def test_a_car_says_only_its_zones_and_opaque_blocks_of_fixed_size(run):
         "query": {"zone", "cloudlet", "round", "reply_to", "points"},
         "upload": {"round", "epoch", "ciphertexts"},
         "list-request": {"zone", "cloudlet", "reply_to"},
+        "sync-request": {"cloudlet", "after", "models", "wants_heartbeats"},
     }
     from_cars = [each for each in run.said if each.sender.startswith("vehicle")]
     assert all(
@@ -169,21 +173,22 @@ def test_a_car_never_singles_out_a_station_and_fetches_whole_zones(run):
         }
 
 
-def test_a_station_hears_only_nameless_batches_and_the_model(run):
+def test_a_station_hears_only_nameless_batches_and_the_ledger(run):
     nonces = [query.message.reply_to.encode() for query in run.all(Query)]
     for station in run.of("station"):
         assert not any(name in station.received for name in (b"vehicle", *nonces))
         assert {wire.kind_of(t) for t, _ in publishes(station.received)} == {
             "claim-batch",
             "query-batch",
-            "model",
+            "notice",
+            "sync",
         }
     assert all(len(batch.message.points) % (30 * 32) == 0 for batch in run.all(QueryBatch))
 
 
 def test_a_car_hears_nothing_of_other_cars_and_opens_only_its_own_receipts(run):
     for car in run.of("vehicle"):
-        assert b"vehicle-" not in car.received
+        assert set(re.findall(rb"vehicle-\d", car.received)) == {car.member.encode()}
     for number, car in enumerate(run.fleet.vehicles):
         made = sum(
             visit.car == number and visit.ended_at < TOWN.learn_until for visit in TOWN.visits
@@ -218,7 +223,7 @@ def test_a_claim_goes_to_every_zone_alike_and_only_its_station_can_read_it(run):
 
 def test_the_committees_answers_open_the_cohorts_product_and_no_single_upload(run):
     committee, layout = run.federation.committee, run.federation.layout
-    assert sorted(each.sender for each in run.all(Shares)) == list(committee.members)
+    assert sorted({each.sender for each in run.all(Shares)}) == list(committee.members)
     answers = {each.sender: each.message.pieces for each in run.all(Shares)}
     roots = threshold.combine(layout.key, committee.members, committee.faults, answers)
     uploads = [
@@ -232,8 +237,19 @@ def test_the_committees_answers_open_the_cohorts_product_and_no_single_upload(ru
 
 
 def test_a_cloudlet_stores_nothing_that_names_a_station(run):
-    for cloudlet in run.federation.cloudlets:
-        stored = run.fleet.stage.state_file(cloudlet.id).read_bytes()
+    for cloudlet in run.federation.roster.cloudlet:
+        stored = run.fleet.stage.state_file(cloudlet).read_bytes()
         assert b"vehicle-" in stored
         assert b"station-" not in stored
         assert msgspec.msgpack.encode(READING.latitude) not in stored
+
+
+def test_the_ledger_holds_rounds_hashes_and_the_model_and_names_no_car_after_genesis(run):
+    chain = run.fleet.cloudlets[0].chain
+    with read_ledger(run.fleet.stage.ledger_file("cloudlet-1")) as store:
+        _, *blocks = store
+    opening, cohort, model = (each for final in blocks for each in final.block.transactions)
+    assert opening.action() == OpenRound(0, 1, 5)
+    assert cohort.annex == b"".join(sorted({each.digest for each in run.all(Upload)}))
+    assert model.annex == msgspec.msgpack.encode(chain.model)
+    assert not re.search(rb"vehicle-|station-|zone-", msgspec.msgpack.encode(blocks))

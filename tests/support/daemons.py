@@ -16,7 +16,8 @@ ALARMING = ("Traceback", "never awaited", "ResourceWarning", " asyncio: ", " mqt
 class Daemon:
     """A real process, on the folder that `init` or `enrol` made for it."""
 
-    def __init__(self, config):
+    def __init__(self, config, program=COMMAND):
+        self.program = program
         self.config = Path(config)
         self.folder = self.config.parent
         self.id = self.folder.name
@@ -25,7 +26,7 @@ class Daemon:
 
     def start(self):
         role = tomllib.loads(self.config.read_text())["role"]
-        command = [*COMMAND, "node" if role == "cloudlet" else "agent", "run"]
+        command = [*self.program, "node" if role == "cloudlet" else "agent", "run"]
         command += ["--config", self.config]
         env = os.environ | {"PYTHONWARNINGS": "default::ResourceWarning"}
         with self.log.open("ab") as log:

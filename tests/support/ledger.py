@@ -112,7 +112,7 @@ class Ledger:
         self.add(self.model(a_model(self.federation, number, weight)))
 
     def reply_to(self, agent, beating=None):
-        """What a real cloudlet with this ledger tells the agent, given these cloudlets' heartbeats."""
+        """What a real cloudlet with this ledger tells the agent, having heard these cloudlets."""
         validators = list(self.federation.roster.validators)
         server = Bench(self.founding, validators[0], agent.now)
         self.feed(server)
@@ -126,10 +126,15 @@ class Ledger:
         (reply,) = server.take(SyncReply)
         return reply
 
+    def bench(self, member, **options):
+        """That member, up to date."""
+        self.feed(bench := Bench(self.founding, member, self.now, **options))
+        return bench
+
     def feed(self, bench):
         """Bring a cloudlet or an agent up to this ledger's head, and its clock up to this one."""
         bench.now = max(bench.now, self.now)
         if bench.member.startswith("cloudlet"):
-            bench.receive("cloudlet-2", BlocksReply(bench.member, tuple(self.blocks[1:]), ()))
+            bench.receive("cloudlet-1", BlocksReply(bench.member, tuple(self.blocks[1:]), ()))
         else:
-            bench.receive("cloudlet-2", self.reply_to(bench))
+            bench.receive("cloudlet-1", self.reply_to(bench))

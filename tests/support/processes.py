@@ -6,15 +6,15 @@ import time
 COMMAND = [sys.executable, "-m", "cloudletchain"]
 
 
-def cli(*arguments, stdin=None, cwd=None):
-    command = [*COMMAND, *map(str, arguments)]
+def cli(*arguments, stdin=None, cwd=None, program=COMMAND):
+    command = [*program, *map(str, arguments)]
     return subprocess.run(
         command, input=stdin, cwd=cwd, capture_output=True, text=True, timeout=600
     )
 
 
-def cli_json(*arguments):
-    result = cli(*arguments, "--json")
+def cli_json(*arguments, program=COMMAND):
+    result = cli(*arguments, "--json", program=program)
     assert result.returncode == 0, result.stderr
     return json.loads(result.stdout)
 

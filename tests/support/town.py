@@ -9,6 +9,7 @@ import asyncio
 import secrets
 import socket
 import tempfile
+import time
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -16,10 +17,10 @@ from cloudletchain import enrolment
 from cloudletchain.tokens import read_token
 from common.brokers import Broker
 from common.config import load_genesis
-from tests.support import REPOSITORY
+from tests.support import REPOSITORY, shifted_clock
 from tests.support.daemons import ALARMING, Daemon
 from tests.support.mosquitto import Mosquitto, require_mosquitto
-from tests.support.processes import cli_json, eventually
+from tests.support.processes import COMMAND, cli_json, eventually
 
 STATIONS = REPOSITORY / "deploy" / "stations.example.csv"
 NEAR_STATIONS = {"latitude": 56.463, "longitude": -2.971, "charge_level": 0.3}
@@ -41,12 +42,24 @@ def stations_listed(car):
     return {entry["station_id"] for entry in result["ranked"]} if result["live"] else None
 
 
+def list_server(car):
+    """The cloudlet whose live list the car holds, in a federation of one zone. Or None."""
+
+    def followed():
+        topics = car.status()["subscriptions"]
+        return next((t.split("/")[-1] for t in topics if t.startswith("changes/")), None)
+
+    server = followed()
+    return server if stations_listed(car) is not None and followed() == server else None
+
+
 class Town:
     """`options` are for `init`. On leaving, it kills what it started and checks the logs."""
 
-    def __init__(self, *options, cloudlets=4, shares_broker=False):
+    def __init__(self, *options, cloudlets=4, shares_broker=False, skips_time=False):
         require_mosquitto()
         self._options, self._size, self._shares_broker = options, cloudlets, shares_broker
+        self._skips_time, self._skipped_s, self.program = skips_time, 0.0, COMMAND
         self.daemons = {}
         self.shared_broker = None
 
@@ -55,6 +68,8 @@ class Town:
             # Short, since the path of a Unix socket is limited to about 100 bytes.
             self.folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
             stack.callback(self._kill_all)
+            if self._skips_time:
+                self.program = shifted_clock.program(self.folder / "clock")
             self._found()
             self._cleanup = stack.pop_all()
         return self
@@ -90,11 +105,20 @@ class Town:
             self.shared_broker = Mosquitto(self.folder / "f" / "broker")
             self.shared_broker.start_as_configured(brokers[0])
 
+    @property
+    def now(self):
+        return time.time() + self._skipped_s
+
+    def skip_to(self, moment):
+        """Sets the clock of every daemon and operator's command. The brokers' stays real."""
+        self._skipped_s = moment - time.time()
+        shifted_clock.shift(self.folder / "clock", self._skipped_s)
+
     def __getitem__(self, member):
         return self.daemons[member]
 
     def adopt(self, config):
-        daemon = Daemon(config)
+        daemon = Daemon(config, self.program)
         return self.daemons.setdefault(daemon.id, daemon)
 
     def start(self, *daemons):
@@ -117,7 +141,7 @@ class Town:
 
     def operate(self, *arguments):
         """Run an operator's command, and return its JSON."""
-        return cli_json(*self.command(*arguments))
+        return cli_json(*self.command(*arguments), program=self.program)
 
     def invite(self, *options):
         """Each new member's token file."""

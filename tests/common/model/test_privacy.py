@@ -46,7 +46,10 @@ def test_no_visit_moves_the_slots_further_than_the_sensitivity(founding, seed, k
 
 @given(st.integers(1, 20_000))
 def test_two_thirds_of_the_smallest_cohort_supply_the_whole_noise(founding, turnout):
-    schema, terms = founding.federation.schema, privacy.default_terms(turnout)
+    schema, terms = (
+        founding.federation.schema,
+        replace(privacy.default_terms(), min_cohort=max(5, turnout // 2)),
+    )
     promised = terms.noise_multiplier * privacy.sensitivity(schema)
     share = privacy.share_deviation(schema, terms, committee_faults=1)
     assert share * math.sqrt(math.ceil(terms.min_cohort * 2 / 3)) == pytest.approx(promised)

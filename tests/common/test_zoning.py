@@ -1,0 +1,54 @@
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+from msgspec.structs import replace
+
+from cloudlet.chain.rules import Draft
+from common.ledger.transactions import AddSites
+from common.members import Place
+from common.zones import Atlas
+from common.zoning import plan_zones
+
+
+def places(points, first=0):
+    return tuple(Place(f"s{n}", "charger", a, b) for n, (a, b) in enumerate(points.tolist(), first))
+
+
+def add(federation, new):
+    draft = Draft(federation, 0)
+    draft.apply(AddSites(new, plan_zones(federation.atlas, new)))
+    return draft.finish()
+
+
+@given(
+    st.lists(
+        st.tuples(st.integers(1, 150), st.sampled_from([0, 0.001, 0.1, 20])), min_size=1, max_size=4
+    ),
+    st.integers(0, 99),
+)
+def test_however_sites_are_added_each_is_in_one_zone_of_8_to_32(founding, batches, seed):
+    federation, rng, total = (
+        replace(founding.federation, atlas=Atlas()),
+        np.random.default_rng(seed),
+        0,
+    )
+    for count, spread in batches:
+        points = rng.uniform(-spread, spread, (count, 2)) + np.array([50, 8])
+        federation, total = add(federation, places(points, total)), total + count
+        zones = [zone for zone in federation.atlas.zones if zone.sites]
+        assert sorted(int(site[1:]) for zone in zones for site in zone.sites) == list(range(total))
+        assert all(min(8, total) <= len(zone.sites) <= 32 for zone in zones)
+        for zone in zones:
+            assert set(zone.neighbours) <= {each.id for each in zones} - {zone.id}
+            assert len(zone.neighbours) == min(3, len(zones) - 1)
+
+
+def test_towns_are_not_mixed_and_one_more_site_changes_one_zone(founding):
+    rng = np.random.default_rng(0)
+    towns = [(56.5, -3.0), (51.5, -0.1), (-17.0, 179.9)]
+    points = np.vstack([rng.normal(town, 0.02, (20, 2)) for town in towns])
+    atlas = add(replace(founding.federation, atlas=Atlas()), places(points)).atlas
+    assert [len({int(s[1:]) // 20 for s in zone.sites}) for zone in atlas.zones] == [1, 1, 1]
+    (changed,) = plan_zones(atlas, places(np.array([towns[1]]), 60))
+    assert set(changed.sites) == {f"s{n}" for n in (*range(20, 40), 60)}
+    assert changed.id == atlas.zone_of["s20"]
