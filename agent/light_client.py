@@ -115,7 +115,9 @@ class LightClient(Duty):
             self.models.offer(reply.model)
         if not self._is_fresh:
             self._confirmed_at = confirmed_at(self.federation, self.head, reply.heartbeats, now)
-        self._answered_at = now
+        # One cloudlet's word that nothing is new could keep an agent behind for ever.
+        if self._is_fresh:
+            self._answered_at = now
         self._ahead = {each: at for each, at in self._ahead.items() if at > self.head.height}
         if not self._is_lacking:
             self._attempts, self._ask_at = 0, now
@@ -150,9 +152,12 @@ class LightClient(Duty):
             self._answered_at = None
 
     @property
+    def _lacks_heartbeats(self) -> bool:
+        return (self._needs_heartbeats or self._answered_at is None) and not self._is_fresh
+
+    @property
     def _is_lacking(self) -> bool:
-        lacks_heartbeats = self._needs_heartbeats and not self._is_fresh
-        return self._answered_at is None or self.models.lacks_latest or lacks_heartbeats
+        return self._answered_at is None or self.models.lacks_latest or self._lacks_heartbeats
 
     def alarms(self) -> Iterable[float]:
         if self.context.online_since is not None and (self._ahead or self._is_lacking):
@@ -166,9 +171,8 @@ class LightClient(Duty):
             cloudlet = ANY_CLOUDLET
         elif self._attempts and self._attempts % (2 * ATTEMPTS) == 0 and self._is_lacking:
             self.context.wants_another_broker = True
-        wants_heartbeats = self._needs_heartbeats and not self._is_fresh
         self.context.send(
-            SyncRequest(cloudlet, self.head.height, self.models.held, wants_heartbeats)
+            SyncRequest(cloudlet, self.head.height, self.models.held, self._lacks_heartbeats)
         )
         patience_s = min(FIRST_PATIENCE_S * 2 ** min(self._attempts, 8), LONGEST_ALARM_S / 2)
         self._attempts, self._ask_at = self._attempts + 1, self.context.now + patience_s

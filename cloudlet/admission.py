@@ -93,7 +93,9 @@ class Admissions(Duty):
         is_its_own = isinstance(action, Enrol) and self._is_from(application, action.member)
         require(is_its_own, "the application is not signed with the key that it enrols")
         self._pool.add(application.enrolment)
-        self._waiting[application.member] = application
+        # A second use of the token must not push the first one's application out.
+        if self._pool.holds(application.enrolment):
+            self._waiting[application.member] = application
 
     def _admit(self, application: Application, issuer: pki.Credential) -> None:
         chain = self._certify(issuer, application.member, application.tls_key)

@@ -1,6 +1,7 @@
 """A new member's side of enrolment. Its keys are made here, and only their public halves leave."""
 
 import secrets
+import ssl
 import time
 from pathlib import Path
 
@@ -96,12 +97,13 @@ class Applicant:
 
 
 async def _prove(session: Session, token: Token, credential: pki.Credential) -> None:
-    tls, cause = mqtt.tls_context(token.root_certificate, credential), None
+    cause = None
     for broker in session.brokers:
         try:
+            tls = mqtt.tls_context(token.root_certificate, credential)
             async with mqtt.connection(broker, session.identity.id, tls, KEEPALIVE_S):
                 return
-        except aiomqtt.MqttError as error:
+        except (aiomqtt.MqttError, ssl.SSLError) as error:
             cause = error
     raise InputError(f"no broker takes the new certificate ({cause}); run this again")
 

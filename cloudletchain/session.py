@@ -1,6 +1,7 @@
 """A command's short conversation with the cloudlets, by whichever broker answers."""
 
 import asyncio
+import secrets
 import ssl
 import time
 from collections.abc import Callable, Iterable
@@ -20,8 +21,8 @@ from common.messages import Message
 from common.tasks import race
 
 KEEPALIVE_S = 10
-# Without an answer for so long, it tries the next broker.
-SILENCE_S = 4.0
+# For each broker in turn, as one may pass on only its own cloudlet's lies. It doubles each time.
+FIRST_PATIENCE_S = 4.0
 RETRY_S = 0.2
 
 
@@ -56,20 +57,21 @@ class Session:
 
     async def _try_each(self, question: Question, failures: dict[Broker, str]) -> None:
         topic = wire.topic(self.federation_id, question.reply_kind, question.reply_address)
-        for broker in cycle(self.brokers):
+        patience_s = dict.fromkeys(self.brokers, FIRST_PATIENCE_S)
+        for broker in cycle(secrets.SystemRandom().sample(self.brokers, len(self.brokers))):
             try:
                 async with mqtt.connection(
                     broker, self.identity.id, self.tls, KEEPALIVE_S
                 ) as client:
                     failures.pop(broker, None)
                     await client.subscribe(topic, 1)
-                    await race(self._keep_asking(client, question), _listen(client, question))
-                    return
+                    asking = (_listen(client, question), self._keep_asking(client, question))
+                    if await race(*asking, asyncio.sleep(patience_s[broker])) == 0:
+                        return
+                    patience_s[broker] *= 2
             except aiomqtt.MqttError as error:
                 failures[broker] = str(error)
                 await asyncio.sleep(RETRY_S / len(self.brokers))
-            except TimeoutError:
-                continue
 
     async def _keep_asking(self, client: aiomqtt.Client, question: Question) -> None:
         while True:
@@ -86,9 +88,7 @@ class Session:
 
 
 async def _listen(client: aiomqtt.Client, question: Question) -> None:
-    while True:
-        async with asyncio.timeout(SILENCE_S):
-            message = await anext(client.messages)
+    async for message in client.messages:
         with suppress(BadMessageError):
             if question.is_done(wire.unpack(question.reply_kind, message.payload)[1]):
                 return

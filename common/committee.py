@@ -10,7 +10,7 @@ from msgspec import Meta
 from common import pki
 from common.crypto import sealing, threshold
 from common.crypto.paillier import MAX_KEY_BITS, MIN_KEY_BITS, PublicKey, generate_key
-from common.digests import digest_of
+from common.digests import Hashed, digest_of
 from common.errors import InputError
 from common.identity import Identity
 from common.members import Id, Member
@@ -35,7 +35,7 @@ def _context(epoch: int, modulus: bytes) -> bytes:
     return digest_of("cloudletchain committee", epoch, modulus)
 
 
-class Committee(Record, frozen=True, dict=True):
+class Committee(Hashed, frozen=True, dict=True):
     epoch: Annotated[int, Meta(ge=1)]
     # How many members may fail or lie.
     faults: Annotated[int, Meta(ge=0, le=MAX_FAULTS)]

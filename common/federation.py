@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from common.brokers import Broker
 from common.committee import Committee
 from common.crypto.oprf import POINT_BYTES
-from common.digests import Digest, digest_of
+from common.digests import Digest, Hashed, digest_of
 from common.errors import BadMessageError
 from common.members import Cloudlet, Id, Member, Role, Station
 from common.model import privacy
@@ -31,7 +31,7 @@ MAX_WORK_BITS = 16
 RoundNumber = Annotated[int, Meta(ge=0, lt=2**31)]
 
 
-class Roster(Record, frozen=True, dict=True):
+class Roster(Hashed, frozen=True, dict=True):
     """The cloudlets. Those that have registered are the chain's validators."""
 
     cloudlets: Annotated[tuple[Cloudlet, ...], Meta(min_length=1, max_length=MAX_CLOUDLETS)]
@@ -65,14 +65,14 @@ class Roster(Record, frozen=True, dict=True):
         return None if address is None else Broker.at(address).host
 
 
-class Cohort(Record, frozen=True):
+class Cohort(Hashed, frozen=True):
     """The Merkle root over the uploads' digests, in rising order."""
 
     root: Digest
     size: Annotated[int, Meta(ge=0)]
 
 
-class Round(Record, frozen=True):
+class Round(Hashed, frozen=True):
     number: RoundNumber
     epoch: int
     min_cohort: int
@@ -85,12 +85,12 @@ class Round(Record, frozen=True):
         return self.cohort is not None and self.cohort.size >= self.min_cohort
 
 
-class ModelName(Record, frozen=True):
+class ModelName(Hashed, frozen=True):
     round: RoundNumber
     digest: Digest
 
 
-class Progress(Record, frozen=True):
+class Progress(Hashed, frozen=True):
     """The latest few of each, oldest first. The last model is the one in use."""
 
     rounds: tuple[Round, ...] = ()

@@ -7,7 +7,8 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 from msgspec import Meta
 
 from common.brokers import Address, Broker
-from common.site import Kind, Latitude, Longitude, Record
+from common.digests import Hashed
+from common.site import Kind, Latitude, Longitude
 
 # Ids become topic levels and user names, so they exclude MQTT's separator and wildcards.
 ID_PATTERN = r"\A[a-z0-9][a-z0-9-]{0,39}\Z"
@@ -32,7 +33,7 @@ def is_signed_by(verify_key: bytes, covered: bytes, signature: bytes) -> bool:
     return True
 
 
-class Member(Record, frozen=True):
+class Member(Hashed, frozen=True):
     id: Id
     verify_key: Key
     sealing_key: Key
@@ -57,7 +58,7 @@ class Cloudlet(Member, frozen=True):
         return cls(member.id, member.verify_key, member.sealing_key, broker, is_registered)
 
 
-class Place(Record, frozen=True):
+class Place(Hashed, frozen=True):
     """A site that the operator has put on the ledger, and whose agent has yet to enrol."""
 
     id: Id

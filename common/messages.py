@@ -254,7 +254,7 @@ class UploadsReply(RoundMessage, frozen=True):
 
 
 class CohortRequest(RoundMessage, frozen=True):
-    """Asks whether an upload that no quorum acknowledged is in the round's final cohort."""
+    """Asks whether an upload is in the round's final cohort."""
 
     KIND, SENDERS, ADDRESS = "cohort-request", ("vehicle",), "{m.cloudlet}/{sender}"
     IDEMPOTENT = False

@@ -8,7 +8,6 @@ import ipaddress
 from datetime import UTC, datetime
 
 from cryptography import x509
-from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
@@ -88,12 +87,8 @@ class Credential(Record, frozen=True, array_like=True):
             if host is not None:
                 policy.build_server_verifier(_host_name(host)).verify(certificate, issuers)
             return self.names(member)
-        except (
-            ValueError,
-            UnsupportedAlgorithm,
-            x509.InvalidVersion,
-            verification.VerificationError,
-        ):
+        # The chain is another member's bytes, and the library's errors for those share no base.
+        except Exception:
             return False
 
 

@@ -42,9 +42,10 @@ class RateLimit:
         self._second = 0
         self._asked: Counter[str] = Counter()
 
-    def spend(self, asker: str) -> None:
+    def spend(self, asker: str, cost: int = 1) -> None:
+        """The last request of a second may overspend, so that none is ever too dear."""
         if self._second != int(self._context.now):
             self._second, self._asked = int(self._context.now), Counter()
-        self._asked[asker] += 1
-        if self._asked[asker] > self._per_second:
+        if self._asked[asker] >= self._per_second:
             raise BadMessageError("over_quota", f"{asker} asks too often")
+        self._asked[asker] += cost

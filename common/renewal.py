@@ -2,6 +2,7 @@
 
 import asyncio
 import secrets
+import ssl
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
@@ -80,13 +81,13 @@ async def keep_renewed(renewal: Renewal, network: Network, path: Path) -> None:
         credential, issuer = renewal.candidate
         # Its issuer's own broker could take a certificate that no other would.
         broker = network.brokers[min(reachable, key=lambda name: name == issuer)]
-        tls = mqtt.tls_context(context.federation.root_certificate, credential)
         try:
+            tls = mqtt.tls_context(context.federation.root_certificate, credential)
             async with mqtt.connection(
                 broker, context.identity.id, tls, network.access.keepalive_s
             ):
                 pass
-        except aiomqtt.MqttError as error:
+        except (aiomqtt.MqttError, ssl.SSLError) as error:
             context.log.warning("keeping the old certificate, as the new one failed: %s", error)
         else:
             write_private(path, credential.pem())

@@ -88,7 +88,7 @@ def unpack(kind: type[M], payload: bytes) -> tuple[Envelope, M]:
         if envelope.version != VERSION:
             raise BadMessageError("malformed", f"protocol version {envelope.version}")
         return envelope, msgspec.msgpack.decode(envelope.body, type=kind)
-    except (ValueError, OverflowError):
+    except (ValueError, OverflowError, RecursionError):
         raise BadMessageError("malformed", "it does not decode") from None
 
 

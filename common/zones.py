@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable
 from functools import cached_property
+from itertools import chain
 from typing import Annotated
 
 from msgspec import Meta
 
-from common.digests import digest_of
+from common.digests import Hashed, digest_of
 from common.members import Id, Place, Station
 from common.site import Record
 
@@ -25,7 +26,7 @@ class ZonePlan(Record, frozen=True):
     neighbours: Neighbours
 
 
-class Zone(Record, frozen=True, dict=True):
+class Zone(Hashed, frozen=True, dict=True):
     id: Id
     enrolled: tuple[Station, ...]
     vacant: tuple[Place, ...]
@@ -73,6 +74,23 @@ class Atlas(Record, frozen=True, dict=True):
     @cached_property
     def station(self) -> dict[str, Station]:
         return {station.id: station for zone in self.zones for station in zone.enrolled}
+
+    @cached_property
+    def cover(self) -> dict[str, tuple[str, ...]]:
+        """The zones that a car asks together, by each of them, so that no query names a station.
+
+        A zone has enough sites, but few of their agents may have enrolled. Such zones are pooled.
+        """
+        is_enough = {zone.id: len(zone.enrolled) >= MIN_STATIONS for zone in self.zones}
+        groups = [[zone] for zone in self.zones if is_enough[zone.id]]
+        pooled: list[Zone] = []
+        for zone in (zone for zone in self.zones if zone.enrolled and not is_enough[zone.id]):
+            pooled.append(zone)
+            if sum(len(each.enrolled) for each in pooled) >= MIN_STATIONS:
+                groups.append(pooled)
+                pooled = []
+        groups[-1:] = [[*chain(*groups[-1:]), *pooled]]
+        return {zone.id: tuple(each.id for each in group) for group in groups for zone in group}
 
     @cached_property
     def digest(self) -> bytes:

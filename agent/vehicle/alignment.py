@@ -83,7 +83,9 @@ class Alignment:
         self._parts: dict[tuple[str, int], dict[int, Receipts]] = {}
         by_zone: dict[str, dict[str, CarVisit]] = {}
         for key, visit in visits.items():
-            by_zone.setdefault(self._federation.zone_of[visit.stations[0]], {})[key] = visit
+            zone = self._federation.zone_of[visit.stations[0]]
+            by_zone |= {e: by_zone.get(e, {}) for e in self._federation.atlas.cover[zone]}
+            by_zone[zone][key] = visit
         # Sorted, since the order of first visits would tell the way that the car went.
         self._queries = {zone: self._blind(zone, by_zone[zone]) for zone in sorted(by_zone)}
 

@@ -60,7 +60,10 @@ class Delivery(Duty):
         return None if ours is None or ours.is_acknowledged else ours
 
     def _in_doubt(self) -> list[Participation]:
-        """Those whose round has a cohort that may be opened, with or without them."""
+        """Those whose round has a cohort that may be opened, with or without them.
+
+        Acknowledged ones too: the cloudlets that gave their word may have been replaced since.
+        """
         opened = (each for each in self.federation.progress.rounds if each.may_be_opened)
         ours = (self.rounds.get(str(each.number)) for each in opened)
         return [each for each in ours if each is not None and each.in_cohort is None]
@@ -103,11 +106,7 @@ class Delivery(Duty):
             self.context.forget(Upload)
         for each in self.federation.progress.rounds:
             ours = self.rounds.get(str(each.number))
-            if ours is None or ours.in_cohort is not None:
-                continue
-            if each.may_be_opened and ours.is_acknowledged:
-                self._settle(ours, in_cohort=True)
-            elif each.is_over and not each.may_be_opened:
+            if ours and ours.in_cohort is None and each.is_over and not each.may_be_opened:
                 self._settle(ours, in_cohort=False)
         self._ask()
 

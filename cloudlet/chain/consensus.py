@@ -39,6 +39,7 @@ class Consensus(Duty):
         self._reminder_s = FIRST_REMINDER_S
         self._remind_at: float | None = None
         self._answered_at: dict[str, float] = {}
+        self._has_warned = False
 
     def handlers(self) -> Handlers:
         return {Ballot: self._on_ballot, Reminder: self._on_ballot}
@@ -50,10 +51,12 @@ class Consensus(Duty):
         height, self.tendermint, self._remind_at = self._chain.height + 1, None, None
         standing = self._standing.get("now", Standing(0))
         # With a ledger from a backup, it has voted at this height before and cannot know how.
-        if (
-            standing.height > height
-            or self.context.identity.id not in self.federation.roster.validators
-        ):
+        if standing.height > height:
+            if not self._has_warned:
+                self._has_warned, lacking = True, standing.height - 1
+                self.context.log.warning("it cannot vote until it has fetched block %d", lacking)
+            return
+        if self.context.identity.id not in self.federation.roster.validators:
             return
         if standing.height < height:
             standing = Standing(height)

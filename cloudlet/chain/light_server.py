@@ -57,12 +57,11 @@ class LightServer(Duty):
             self.context.send_kept(Notice)
 
     def _on_sync(self, signed: Signed[SyncRequest]) -> None:
-        self._limit.spend(signed.sender)
         request, chain, federation = signed.message, self._chain, self.federation
         is_new = {part: height > request.after for part, height in chain.changed_at.items()}
-        zones = (zone for zone, at in chain.zone_changed_at.items() if at > request.after)
+        changed = {zone for zone, at in chain.zone_changed_at.items() if at > request.after}
+        self._limit.spend(signed.sender, 1 + len(changed))
         lacking = {model.digest for model in federation.progress.models[-1:]} - {*request.models}
-        changed = set(zones)
         self.context.send(
             SyncReply(
                 to=signed.sender,

@@ -21,9 +21,7 @@ class Conductor(Protocol):
 
     def transaction(self) -> Transaction | None: ...
 
-    def is_backed(self, action: RoundAction, annex: bytes, miner: str) -> bool | None: ...
-
-    def is_complete(self, action: RoundAction, annex: bytes) -> bool: ...
+    def approves(self, action: RoundAction, annex: bytes, miner: str) -> bool | None: ...
 
 
 class Miner:
@@ -61,25 +59,20 @@ class Miner:
             return False
         return True
 
-    def is_valid(self, block: Block) -> bool | None:
-        block_hash, first = block.header.hash, block.transactions[0]
-        if block_hash not in self._follows_rules:
+    def is_valid(self, block: Block) -> bool:
+        if (block_hash := block.header.hash) not in self._follows_rules:
             if len(self._follows_rules) >= REMEMBERED_BLOCKS:
                 self._follows_rules.clear()
             self._follows_rules[block_hash] = self._check(block)
-        if self._follows_rules[block_hash] and isinstance(action := first.action(), RoundAction):
-            return self._conductor.is_backed(action, first.annex, block.header.miner)
         return self._follows_rules[block_hash]
 
-    def is_current(self, block: Block) -> bool:
-        """Dated about now, and leaving out no upload that this cloudlet has acknowledged."""
-        first = block.transactions[0]
-        if abs(block.header.time - self._context.now) > CLOCK_SKEW_S:
-            self._context.log.warning(
-                "a block from %s is misdated; check clocks", block.header.miner
-            )
+    def approves(self, block: Block) -> bool | None:
+        header, first, now = block.header, block.transactions[0], self._context.now
+        # Time never runs back on the chain. After clocks have been ahead, it waits for them.
+        is_waiting = now < header.time == self._chain.head.header.time
+        if abs(header.time - now) > CLOCK_SKEW_S and not is_waiting:
+            self._context.log.warning("a block from %s is misdated; check clocks", header.miner)
             return False
-        action = first.action()
-        return not isinstance(action, RoundAction) or self._conductor.is_complete(
-            action, first.annex
-        )
+        if not isinstance(action := first.action(), RoundAction):
+            return True
+        return self._conductor.approves(action, first.annex, header.miner)

@@ -2,6 +2,7 @@
 
 from itertools import pairwise
 
+import msgspec
 from msgspec.structs import replace
 
 from common.digests import DIGEST_BYTES
@@ -33,6 +34,8 @@ def cohort_of(roll: bytes) -> Cohort:
 def require_annex(federation: Federation, action: Action, annex: bytes) -> None:
     """The annex must be just what the action names."""
     if isinstance(action, CommitCohort):
+        most_bytes = federation.terms.max_cohort * DIGEST_BYTES
+        require(len(annex) <= most_bytes, "the cohort is too large")
         is_rising = all(a < b for a, b in pairwise(chunks(annex, DIGEST_BYTES)))
         is_roll = is_rising and len(annex) % DIGEST_BYTES == 0
         require(is_roll and cohort_of(annex) == action.cohort, "the roll is not the cohort's")
@@ -42,6 +45,8 @@ def require_annex(federation: Federation, action: Action, annex: bytes) -> None:
             model = decode_model(federation.schema, annex)
         except ValueError:
             raise RefusedError("the model does not fit the schema") from None
+        # Every car pays for these bytes.
+        require(msgspec.msgpack.encode(model) == annex, "the model is padded")
         require(model.round == action.round, "the model is of another round")
     else:
         require(not annex, "a transaction has an annex that it does not name")
@@ -96,7 +101,6 @@ def advanced(federation: Federation, action: RoundAction, at: float) -> Progress
         raise RefusedError(f"round {action.round} is not under way")
     if isinstance(action, CommitCohort):
         require(is_cohort_due(federation, at), "the round has its cohort, or is still open")
-        require(action.cohort.size <= federation.terms.max_cohort, "the cohort is too large")
         is_too_small = action.cohort.size < current.min_cohort
         return _with_round(progress, replace(current, cohort=action.cohort, is_over=is_too_small))
     require(current.may_be_opened, "the round has no cohort")

@@ -32,7 +32,9 @@ from common.zones import MAX_SITES, Zone
 def require_authority(federation: Federation, transaction: Transaction, action: Action) -> None:
     covered, signature = transaction.covered(federation.id), transaction.signature
     if isinstance(action, RoundAction):
-        require(not signature, "a round's transaction has a signature")
+        # Nobody signs it, so nothing else keeps a miner from padding it.
+        is_bare = transaction == Transaction.unsigned(action, transaction.annex)
+        require(is_bare, "a round's transaction is signed or padded")
     elif isinstance(action, Enrol):
         invited = action.invitation.covered(federation.id)
         is_genuine = federation.operator.has_signed(invited, action.operator_signature)

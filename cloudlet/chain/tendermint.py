@@ -29,11 +29,15 @@ class Judge(Protocol):
 
     def mine(self, turn: int) -> Block | None: ...
 
-    def is_valid(self, block: Block) -> bool | None:
-        """None while the uploads or sums behind it are missing: it is then not yet received."""
+    def is_valid(self, block: Block) -> bool:
+        """By the ledger's rules, on which every validator agrees."""
 
-    def is_current(self, block: Block) -> bool:
-        """What only its first proposal must meet, since validators may differ on it."""
+    def approves(self, block: Block) -> bool | None:
+        """By its own clock, uploads and sums. None while some are missing: not yet received.
+
+        Validators may differ on this, so it is not asked of a block that a quorum has prevoted
+        for. Otherwise some could be locked for ever on a block that the rest never accept.
+        """
 
 
 class Lock(Record, frozen=True, array_like=True):
@@ -174,10 +178,14 @@ class Tendermint:
 
     def _prevote(self) -> bool:  # 22, 28
         proposal = self._proposals.in_turn(self.turn) if self.step == "propose" else None
-        if proposal is None or (is_valid := self._judge.is_valid(proposal.block)) is None:
+        if proposal is None:
             return False
         block = proposal.block
-        is_sound = is_valid and (proposal.backing is not None or self._judge.is_current(block))
+        is_sound = self._judge.is_valid(block) and (
+            proposal.backing is not None or self._judge.approves(block)
+        )
+        if is_sound is None:
+            return False
         is_backed = is_sound and self._lock_allows(proposal)
         self._vote("prevote", block.header.hash if is_backed else None)
         return True
@@ -201,11 +209,10 @@ class Tendermint:
         return True
 
     def _decide(self) -> bool:  # 49
-        """A quorum's precommits show that the uploads or sums behind the block were there."""
         for turn in (self.turn - 1, self.turn):
             precommits = self._votes.quorum(turn, "precommit")
             proposal = self._proposals.chosen_by(precommits)
-            if precommits and proposal and self._judge.is_valid(proposal.block) is not False:
+            if precommits and proposal and self._judge.is_valid(proposal.block):
                 self.decision = FinalBlock(proposal.block, Commit(turn, precommits.signatures))
         return self.decision is not None
 

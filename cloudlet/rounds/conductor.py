@@ -89,15 +89,13 @@ class RoundConductor(Duty):
             self._gathered, self._held_then = (action.cohort.root, uploads), len(self._uploads)
         return uploads
 
-    def is_backed(self, action: RoundAction, annex: bytes, miner: str) -> bool | None:
+    def approves(self, action: RoundAction, annex: bytes, miner: str) -> bool | None:
         """None while the uploads or the opened sums behind it are missing."""
         if isinstance(action, OpenRound):
-            return True
+            # A block dated a little ahead must not end a round early.
+            return self.federation.schedule.opens_at(action.round) <= self.context.now
         if isinstance(action, CommitCohort):
-            if (uploads := self._uploads_of(action, annex, miner)) is None:
-                return None
-            cars = {each.car for each in uploads if each.round == action.round}
-            return len(cars) == len(uploads) and cars <= self.federation.vehicles.keys()
+            return self._approves_cohort(action, annex, miner)
         if self._opening.current is None or not self._opening.current.is_opened:
             return None
         own = self._next_model()
@@ -105,14 +103,12 @@ class RoundConductor(Duty):
             return own is None and action.digest is None
         return decode_model(self.federation.schema, annex).agrees_with(own)
 
-    def is_complete(self, action: RoundAction, annex: bytes) -> bool:
-        if isinstance(action, OpenRound):
-            # A block dated a little ahead must not end a round early.
-            return self.federation.schedule.opens_at(action.round) <= self.context.now
-        if isinstance(action, CommitCohort):
-            # Nor be final while this cloudlet still acknowledges uploads.
-            is_closed = self.federation.open_round(self.context.now) is None
-            return is_closed and not self._uploads.leaves_out(
-                self._uploads_of(action, annex, "") or ()
-            )
-        return True
+    def _approves_cohort(self, action: CommitCohort, roll: bytes, miner: str) -> bool | None:
+        # It must not be final while this cloudlet still acknowledges uploads.
+        if self.federation.open_round(self.context.now) is not None:
+            return False
+        if (uploads := self._uploads_of(action, roll, miner)) is None:
+            return None
+        cars = {each.car for each in uploads if each.round == action.round}
+        is_sound = len(cars) == len(uploads) and cars <= self.federation.vehicles.keys()
+        return is_sound and not self._uploads.leaves_out(uploads)

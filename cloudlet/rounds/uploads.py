@@ -124,8 +124,7 @@ class Uploads(Duty):
 
     @property
     def is_fetching(self) -> bool:
-        """Not for a cohort proposed while the window is open, or it could go on for days."""
-        return bool(self._wanted) and self.federation.open_round(self.context.now) is None
+        return bool(self._wanted)
 
     def alarms(self) -> Iterable[float]:
         return (self._ask_at,) if self.is_fetching else ()

@@ -11,25 +11,12 @@ from common.ledger.transactions import Deal, Revoke
 from common.members import Role
 from common.site import Record
 
-# A cloudlet beats every tick.
-SILENT_TICKS = 3
-# However short the tick, one that is busy with a block can be this late.
-SHORTEST_SILENCE_S = 5.0
-
 
 class Listed(Record, frozen=True):
     role: Role | None
     standing: str
     # A cloudlet's broker, or a station's zone.
     place: str | None = None
-
-
-def _answering(desk: Desk) -> list[str]:
-    """In the roster's order."""
-    federation, heard_at = desk.federation, desk.confirmed
-    silence_s = max(SILENT_TICKS * federation.schedule.tick_s, SHORTEST_SILENCE_S)
-    oldest = max(heard_at.values()) - silence_s
-    return [each for each in federation.roster.validators if heard_at.get(each, 0) >= oldest]
 
 
 def revocations(desk: Desk, members: Sequence[str], *, allow_unused: bool) -> list[Revoke]:
@@ -39,7 +26,7 @@ def revocations(desk: Desk, members: Sequence[str], *, allow_unused: bool) -> li
         if not (allow_unused or federation.member(member) or member in federation.zone_of):
             raise InputError(f"there is no member {member}; to cancel its token, add --unused")
     staying = Roster(tuple(each for each in federation.roster.cloudlets if each.id not in members))
-    answering = len(staying.validators.keys() & set(_answering(desk)))
+    answering = len(staying.validators.keys() & set(desk.answering))
     if len(staying.cloudlets) < len(federation.roster.cloudlets) and answering < staying.quorum:
         raise InputError(
             f"the ledger would stop: it would need {staying.quorum} cloudlets, and {answering} of "
@@ -49,7 +36,7 @@ def revocations(desk: Desk, members: Sequence[str], *, allow_unused: bool) -> li
 
 
 def new_deal(desk: Desk, chosen: Sequence[str], faults: int | None, key_bits: int | None) -> Deal:
-    federation, answering = desk.federation, _answering(desk)
+    federation, answering = desk.federation, desk.answering
     before, chosen = federation.committee, list(dict.fromkeys(chosen))
     for member in (member for member in chosen if member not in answering):
         raise InputError(f"--member {member}: no such cloudlet is registered and answering")
@@ -71,7 +58,7 @@ def new_deal(desk: Desk, chosen: Sequence[str], faults: int | None, key_bits: in
 
 
 def listing(desk: Desk) -> dict[str, Listed]:
-    federation, answering, rows = desk.federation, _answering(desk), {}
+    federation, answering, rows = desk.federation, desk.answering, {}
     for cloudlet in federation.roster.cloudlets:
         standing = "committee" if cloudlet.id in federation.committee.members else "validator"
         if cloudlet.id not in answering:

@@ -26,6 +26,12 @@ from common.sequences import chunks
 
 POLL_S = 0.1
 SUBMIT_AGAIN_S = 2.0
+# One reply may leave a cloudlet's heartbeat out, so the others get this long to bring it.
+DOUBT_S = 0.5
+# A cloudlet beats every tick.
+SILENT_TICKS = 3
+# However short the tick, one that is busy with a block can be this late.
+SHORTEST_SILENCE_S = 5.0
 
 
 class Desk:
@@ -41,6 +47,7 @@ class Desk:
         self.chain = Chain(genesis, store)
         # The validators that lately vouched for this head, and when.
         self.confirmed: dict[str, float] = {}
+        self._quorum_at: float | None = None
         self._config = config
         self._store = store
         self._timeout_s = timeout_s
@@ -53,13 +60,35 @@ class Desk:
     def brokers(self) -> dict[str, Broker]:
         return brokers_of(self.federation.roster, self._config.configured_brokers())
 
+    @property
+    def answering(self) -> list[str]:
+        """The validators that are up, in the roster's order."""
+        federation, heard_at = self.federation, self.confirmed
+        silence_s = max(SILENT_TICKS * federation.schedule.tick_s, SHORTEST_SILENCE_S)
+        # Not the very newest, which a liar could date ahead so that the rest seem silent.
+        newest = sorted(heard_at.values(), reverse=True)[federation.roster.faults]
+        validators = federation.roster.validators
+        return [each for each in validators if heard_at.get(each, 0) >= newest - silence_s]
+
     def _take(self, reply: BlocksReply) -> list[Transaction]:
         with suppress(RefusedError):
             for final in reply.blocks:
                 if final.header.height == self.chain.height + 1:
                     self.chain.append(final)
         self._store.extend(added := self.chain.take_unsaved())
+        if added:
+            self.confirmed, self._quorum_at = {}, None
         return [each for final in added for each in final.block.transactions]
+
+    def _is_current(self, reply: BlocksReply) -> bool:
+        head, roster = self.chain.head.header, self.federation.roster
+        for each, at in confirmations(self.federation, head, reply.heartbeats, time.time()).items():
+            self.confirmed[each] = max(at, self.confirmed.get(each, at))
+        if len(self.confirmed) < roster.quorum or reply.blocks:
+            return False
+        self._quorum_at = self._quorum_at or time.monotonic()
+        is_unanimous = len(self.answering) == len(roster.validators)
+        return is_unanimous or time.monotonic() - self._quorum_at >= DOUBT_S
 
     def _exchange(self, submitted: dict[str, Transaction]) -> bool:
         """Until those that are `submitted` are final, or with none, until this copy is current."""
@@ -79,12 +108,7 @@ class Desk:
         def is_done(reply: BlocksReply) -> bool:
             for transaction in self._take(reply):
                 submitted.pop(transaction.id, None)
-            if is_submitting:
-                return not submitted
-            head = self.chain.head.header
-            self.confirmed = confirmations(self.federation, head, reply.heartbeats, time.time())
-            is_quorum = len(self.confirmed) >= self.federation.roster.quorum
-            return is_quorum and len(reply.blocks) == 0
+            return not submitted if is_submitting else self._is_current(reply)
 
         question = Question(requests, POLL_S, BlocksReply, f"{OPERATOR}/+", is_done)
         return asyncio.run(session.ask(question))

@@ -1,5 +1,7 @@
 """Sealing to a public key with HPKE (RFC 9180). A sealed message does not name its recipient."""
 
+from functools import lru_cache
+
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives import hpke
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
@@ -12,6 +14,8 @@ def seal(recipient: bytes, plaintext: bytes, context: bytes) -> bytes:
     return _SUITE.encrypt(plaintext, X25519PublicKey.from_public_bytes(recipient), info=context)
 
 
+# The pool tries each waiting enrolment again after every block.
+@lru_cache(maxsize=65_536)
 def can_seal_to(recipient: bytes) -> bool:
     """Not to a point of low order, with which no secret can be agreed."""
     try:

@@ -143,7 +143,8 @@ class SyncReply(Message, frozen=True):
 class Application(Message, frozen=True):
     """A guest's request for a certificate, and with `enrolment`, to become a member first."""
 
-    KIND, SENDERS, ADDRESS, MAX_BYTES = "application", ("guest",), "{m.reply_to}", 4 * KIB
+    # One topic for all, or a guest could fill a broker with retained messages.
+    KIND, SENDERS, ADDRESS, MAX_BYTES = "application", ("guest",), "guest", 4 * KIB
     LIFETIME_S = None
     IDEMPOTENT = PROVES_ITSELF = True
 

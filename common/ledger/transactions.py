@@ -9,7 +9,7 @@ from msgspec import Meta
 
 from common.brokers import Address, Broker
 from common.committee import Committee
-from common.digests import Digest, digest_of
+from common.digests import Digest, Hashed, digest_of
 from common.federation import Cohort, ModelName, RoundNumber
 from common.members import Id, Key, Member, Place
 from common.schedule import Timestamp
@@ -28,7 +28,7 @@ def require(holds: bool, otherwise: str) -> None:
         raise RefusedError(otherwise)
 
 
-class Invitation(Record, frozen=True):
+class Invitation(Hashed, frozen=True):
     """The operator's word that whoever holds a token's key may take this id, once."""
 
     id: Id
@@ -45,7 +45,7 @@ class Invitation(Record, frozen=True):
         return digest_of("cloudletchain invitation", federation_id, self)
 
 
-class Act(Record, frozen=True, tag_field="type"):
+class Act(Hashed, frozen=True, tag_field="type"):
     @property
     def name(self) -> str:
         return str(self.__struct_config__.tag)
@@ -154,5 +154,6 @@ class Transaction(Record, frozen=True, array_like=True):
     def action(self) -> Action:
         try:
             return _ACTIONS.decode(self.body)
-        except (ValueError, OverflowError):
+        # Looking for the tag, msgspec skips over the other values, however deeply they nest.
+        except (ValueError, OverflowError, RecursionError):
             raise RefusedError("a transaction does not decode") from None

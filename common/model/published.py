@@ -7,9 +7,9 @@ import msgspec
 import numpy as np
 from msgspec import Meta
 
+from common.digests import Hashed
 from common.model.schema import Floats, Schema
 from common.model.solver import Objective
-from common.site import Record
 
 # Stands for a round's number, where no round has given a model yet.
 REFERENCE_MODEL = -1
@@ -19,7 +19,7 @@ THETA_TOLERANCE = 1e-6
 Finite = Annotated[float, Meta(ge=-1e30, le=1e30)]
 
 
-class Model(Record, frozen=True):
+class Model(Hashed, frozen=True):
     """The model after a round, with the noised sums of all rounds that it rests on."""
 
     round: int

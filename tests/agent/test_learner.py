@@ -5,6 +5,8 @@ from agent.inputs.events import VisitMade
 from common import wire
 from common.evaluations import sign_evaluation
 from common.ledger import merkle
+from common.ledger.transactions import AddSites
+from common.members import Place
 from common.messages import (
     CohortReply,
     CohortRequest,
@@ -14,6 +16,7 @@ from common.messages import (
     Upload,
     UploadStored,
 )
+from common.zoning import plan_zones
 from tests.support.federation import NOON, Bench, small_founding
 from tests.support.ledger import Ledger
 
@@ -94,11 +97,14 @@ def test_a_visit_is_released_by_a_block_that_ends_its_round_unopened(ledger, car
     assert (len(queries), car.core.learner.spent().epsilon_all_visits) == (1, 0)
 
 
+@pytest.mark.parametrize("acknowledgers", [[1, 2, 2], [1, 2, 3]])
 @pytest.mark.parametrize("is_in", [True, False])
-def test_without_acknowledgements_only_a_proof_of_absence_releases_it(ledger, car, is_in):
+def test_once_a_cohort_is_final_only_a_proof_of_absence_releases_it(
+    ledger, car, is_in, acknowledgers
+):
     _, (upload,) = take_part(ledger, car, 0)
     digest = wire.digest(car.member, upload)
-    acknowledge(car, upload, [1, 2, 2])
+    acknowledge(car, upload, acknowledgers)
     ledger.add(committed := ledger.cohort([digest] if is_in else [], strangers=6))
     ledger.feed(car)
     (request,) = car.take(CohortRequest)
@@ -218,3 +224,21 @@ def test_an_altered_or_partial_reply_brings_another_query_even_across_an_outage(
     assert car.take(Upload) == [], "it waits a tick, to hide how long the work took"
     car.tick()
     assert len(car.take(Upload)) == 1
+
+
+def test_a_visit_to_a_zones_only_station_looks_like_a_visit_to_any_other(ledger):
+    far = [Place(f"far-{n}", "charger", 51.5, n / 100) for n in range(40)]
+    ledger.add(AddSites(tuple(far), plan_zones(ledger.federation.atlas, far)))
+    zone_of = ledger.federation.zone_of
+    alone = next(place for place in far if zone_of[place.id] != zone_of["station-1"])
+    ledger.add(ledger.token(alone.id, "station")())
+    cars, visit = [ledger.bench(f"vehicle-0{n}") for n in (1, 2)], a_visit(ledger.founding)
+    cars[0].handle(visit)
+    cars[1].handle(replace(visit, latitude=alone.latitude, longitude=alone.longitude))
+    ledger.open_round(0)
+    for car in cars:
+        ledger.feed(car)
+        car.tick(2)
+    first, second = ([(q.zone, len(q.points)) for q in car.take(Query)] for car in cars)
+    assert first == second
+    assert {zone for zone, _ in first} == {zone_of[alone.id], zone_of["station-1"]}

@@ -77,7 +77,8 @@ def test_the_last_good_model_serves_until_the_next_comes_and_after_a_rollback(le
 
     ledger.add(RollBack(ledger.federation.progress.models[-1]))
     car.restart()
-    assert (reply := ledger.reply_to(car)).model is None
+    reply = ledger.reply_to(car)
+    assert reply.model is None
     car.receive("cloudlet-1", reply)
     assert car.core.models.theta == pytest.approx(0.1)
     ledger.add(RollBack(ledger.federation.progress.models[-1]))
@@ -148,3 +149,15 @@ def test_a_reply_holds_only_what_has_changed(ledger, car):
     ledger.add(*(ledger.token(f"van-{number}")() for number in range(50)))
     assert len(msgspec.msgpack.encode(replace(ledger.reply_to(car), heartbeats=()))) < 800
     assert ledger.chain.changed_at["anything"] == 0
+
+
+def test_one_cloudlets_word_that_nothing_is_new_is_not_enough(founding, ledger):
+    car = Bench(founding, "vehicle-02")
+    for _ in range(5):
+        car.receive("cloudlet-1", ledger.reply_to(car, beating=["cloudlet-1"]))
+        car.wait(60)
+    assert all(request.wants_heartbeats for request in car.take(SyncRequest))
+    assert car.core.context.wants_another_broker
+    ledger.feed(car)
+    car.wait(600)
+    assert car.take(SyncRequest) == []

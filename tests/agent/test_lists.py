@@ -39,9 +39,13 @@ async def test_the_whole_list_comes_once_then_changes_only_and_nothing_when_unwa
         for _ in range(15):
             await fleet.stage.tick()
         kinds = [kind_of(topic) for topic, _ in publishes(received)]
-        assert sorted(kinds[:5]) == ["notice"] * 4 + ["sync"]
-        assert kinds[5:] == ["list"] + ["changes"] * 16
-        assert sum(len(payload) > 500 for _, payload in publishes(received)) == 3
+        # Its first question may reach a cloudlet that has yet to hear the others' heartbeats.
+        assert sorted(kinds[: kinds.index("list")]) in (
+            ["notice"] * 4 + ["sync"] * n for n in (1, 2)
+        )
+        assert kinds[kinds.index("list") :] == ["list"] + ["changes"] * 16
+        lists = list(publishes(received))[kinds.index("list") :]
+        assert sum(len(payload) > 500 for _, payload in lists) == 3
         later = fleet.stage.shells["vehicle-01"].handle(Recommend())
         assert max(entry.age_s for entry in later.ranked) <= 70
 

@@ -1,12 +1,17 @@
 """Whatever a member signs, of any kind and shape that decodes, the daemon goes on."""
 
+import time
+from itertools import product
+
 import msgspec
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec import inspect
 
-from common import wire
+from common import pki, wire
 from common.kinds import MESSAGE_KINDS
+from common.ledger.messages import Admission, Application
+from common.ledger.transactions import Transaction
 from tests.support.ledger import Ledger
 
 SENDERS = {"cloudlet": "cloudlet-2", "station": "station-2", "operator": "operator"}
@@ -68,3 +73,20 @@ def test_no_signed_nonsense_stops_a_daemon(founding, data, heard):
     bench.tick()
     assert bench.core.dropped.total() >= (address is None)
     assert bench.federation.digest == ledger.federation.digest
+
+
+def test_a_guests_deeply_nested_transaction_is_refused(ledger):
+    nested = Transaction(b"\x81\xa1x" + b"\x91" * 3500 + b"\0")
+    cloudlet = ledger.bench("cloudlet-1")
+    cloudlet.receive("vehicle-01", Application("0" * 32, "van-1", nested, bytes(33), b""))
+    assert [each.refusal for each in cloudlet.take(Admission)] == ["a transaction does not decode"]
+
+
+def test_a_certificate_with_any_byte_changed_is_invalid_and_raises_nothing(founding):
+    now, root = time.time(), founding.federation.root_certificate
+    good = pki.make_credential(founding.root, "van-1", now=now, lifetime_s=60)
+    assert good.is_valid(root, "van-1", None, now)
+    (der,) = good.chain
+    for at, flip in product(range(len(der)), (1, 0x10, 0x80)):
+        changed = der[:at] + bytes([der[at] ^ flip]) + der[at + 1 :]
+        assert not pki.Credential(good.key, (changed,)).is_valid(root, "van-1", None, now), at

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from cloudlet.chain.rules import Draft
 from common.ledger.transactions import AddSites
 from common.members import Place
-from common.zones import Atlas
+from common.zones import Atlas, Zone
 from common.zoning import plan_zones
 
 
@@ -52,3 +52,14 @@ def test_towns_are_not_mixed_and_one_more_site_changes_one_zone(founding):
     (changed,) = plan_zones(atlas, places(np.array([towns[1]]), 60))
     assert set(changed.sites) == {f"s{n}" for n in (*range(20, 40), 60)}
     assert changed.id == atlas.zone_of["s20"]
+
+
+@given(st.lists(st.integers(0, 12), max_size=12))
+def test_however_few_have_enrolled_a_car_never_asks_fewer_than_8_stations(founding, counts):
+    station = founding.federation.station["station-1"]
+    atlas = Atlas(tuple(Zone(f"z{at}", (station,) * n, (), ()) for at, n in enumerate(counts)))
+    assert atlas.cover.keys() == {zone.id for zone in atlas.zones if zone.enrolled}
+    for zone, together in atlas.cover.items():
+        assert zone in together
+        assert {atlas.cover[other] for other in together} == {together}
+        assert min(8, sum(counts)) <= sum(len(atlas.zone[z].enrolled) for z in together) <= 21

@@ -84,7 +84,7 @@ async def test_a_client_trusts_only_a_broker_of_its_own_federation(town):
     [
         ("van-1", ["upload/van-1", "sync-request/any/van-1"]),
         ("station-1", ["offer/zone-1/station-1", "sync-request/any/station-1"]),
-        ("guest", [f"application/{NONCE}"]),
+        ("guest", ["application/guest"]),
         ("operator", ["submit/operator"]),
         ("cloudlet-2", ["ballot/cloudlet-2", "notice/cloudlet-2", "submit/cloudlet-2"]),
     ],
@@ -93,7 +93,8 @@ async def test_a_member_writes_only_to_its_own_topics(town, client_of, member, o
     others = ["upload/van-2", "offer/zone-1/station-2", "sync-request/any/van-2", "upload/guest"]
     others += ["ballot/cloudlet-1", "notice/cloudlet-1", "heartbeat/cloudlet-1"]
     others += [f"heartbeat/{name}" for name in ("van-1", "station-1", "guest", "operator")]
-    others += [name for name in ("submit/operator", f"application/{NONCE}") if name not in own]
+    others += [name for name in ("submit/operator", "application/guest") if name not in own]
+    others += [f"application/{NONCE}"]
     writer, reader = await client_of(member), await client_of("cloudlet-1")
     writes = [(writer, name) for name in (*others, *own)]
     assert await delivered(town, writes, reader, (reader, "reminder/cloudlet-1")) == own

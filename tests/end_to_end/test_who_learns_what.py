@@ -130,6 +130,7 @@ def test_a_car_says_only_its_zones_and_opaque_blocks_of_fixed_size(run):
         "query": {"zone", "cloudlet", "round", "reply_to", "points"},
         "upload": {"round", "epoch", "ciphertexts"},
         "list-request": {"zone", "cloudlet", "reply_to"},
+        "cohort-request": {"round", "cloudlet", "digest"},
         "sync-request": {"cloudlet", "after", "models", "wants_heartbeats"},
     }
     from_cars = [each for each in run.said if each.sender.startswith("vehicle")]
@@ -157,7 +158,7 @@ def test_no_message_names_both_a_car_and_a_station(run):
 
 
 def test_a_car_never_singles_out_a_station_and_fetches_whole_zones(run):
-    assert len(run.federation.zones) > 1
+    assert len(run.federation.zone) > 1
     for car in run.of("vehicle"):
         assert not re.search(rb"station-|Charging site|Forecourt", car.sent)
         shelves = [topic for topic in car.subscriptions() if wire.kind_of(topic) == "receipts"]
@@ -239,7 +240,7 @@ def test_the_committees_answers_open_the_cohorts_product_and_no_single_upload(ru
 def test_a_cloudlet_stores_nothing_that_names_a_station(run):
     for cloudlet in run.federation.roster.cloudlet:
         stored = run.fleet.stage.state_file(cloudlet).read_bytes()
-        assert b"vehicle-" in stored
+        assert b"queries" in stored
         assert b"station-" not in stored
         assert msgspec.msgpack.encode(READING.latitude) not in stored
 

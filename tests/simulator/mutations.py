@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from cloudlet.chain.mining import Miner
 from cloudlet.chain.tendermint import Tendermint
+from cloudlet.rounds.conductor import RoundConductor
 from cloudlet.rounds.opening import Opening
 from cloudlet.rounds.uploads import Uploads
 from common.digests import DIGEST_BYTES
@@ -39,7 +40,7 @@ def ignoring_acknowledgements():
 
 def trusting_the_miner():
     """Whatever uploads or sums its block claims to rest on."""
-    return mock.patch.object(Miner, "is_valid", Miner._check)
+    return mock.patch.object(RoundConductor, "approves", _always(True))
 
 
 def forgetting_votes():

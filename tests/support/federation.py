@@ -19,6 +19,8 @@ from firmware_sim.town import generate_town
 # No two of its visits are ambiguous, so every one of the fleet's can be matched.
 TOWN = generate_town(seed=4, days=14, cars=10, chargers=4, forecourts=2)
 NOON = TOWN.starts_at + 12 * 3600
+# How the ids of founders, and of cloudlets that join later, begin.
+CLOUDLETS = ("cloudlet", "edge")
 
 
 def small_founding(town=TOWN, cloudlets=4, **options):
@@ -54,7 +56,7 @@ class Bench:
     def restart(self):
         identity = self.founding.identities[self.member]
         context = Context(self.founding.genesis, identity, State(self.stored), self.now)
-        if self.member.startswith("cloudlet"):
+        if self.member.startswith(CLOUDLETS):
             self.core = CloudletCore(context, self.archive)
         elif self.member.startswith("station"):
             self.core = StationCore(context, self.site, self.demands)

@@ -16,7 +16,7 @@ from common.ledger.messages import BlocksReply, Heartbeat, SyncReply, SyncReques
 from common.ledger.transactions import Transaction
 from common.members import ANY_CLOUDLET
 from common.model.published import Model, model_digest
-from tests.support.federation import NOON, Bench, signed
+from tests.support.federation import CLOUDLETS, NOON, Bench, signed
 
 
 def a_model(federation, round_number, weight):
@@ -120,11 +120,13 @@ class Ledger:
         for cloudlet in validators if beating is None else beating:
             server.deliver(*signed(self.founding, cloudlet, heartbeat, agent.now))
         client = agent.core.ledger
+        # In a member's name, as a revoked agent gets no answer.
+        asker = next(iter(self.federation.vehicles))
         server.receive(
-            agent.member, SyncRequest(ANY_CLOUDLET, client.head.height, client.models.held, True)
+            asker, SyncRequest(ANY_CLOUDLET, client.head.height, client.models.held, True)
         )
         (reply,) = server.take(SyncReply)
-        return reply
+        return msgspec.structs.replace(reply, to=agent.member)
 
     def bench(self, member, **options):
         """That member, up to date."""
@@ -134,7 +136,7 @@ class Ledger:
     def feed(self, bench):
         """Bring a cloudlet or an agent up to this ledger's head, and its clock up to this one."""
         bench.now = max(bench.now, self.now)
-        if bench.member.startswith("cloudlet"):
+        if bench.member.startswith(CLOUDLETS):
             bench.receive("cloudlet-1", BlocksReply(bench.member, tuple(self.blocks[1:]), ()))
         else:
             bench.receive("cloudlet-1", self.reply_to(bench))

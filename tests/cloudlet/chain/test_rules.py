@@ -1,7 +1,9 @@
 """What the ledger refuses, even with every cloudlet's signature."""
 
 from collections import Counter
+from types import SimpleNamespace
 
+import msgspec
 import pytest
 from msgspec.structs import replace
 
@@ -12,6 +14,7 @@ from common.ledger import transactions as acts
 from common.ledger.blocks import Block, miner_order, tree_of
 from common.ledger.transactions import RefusedError, Transaction
 from common.members import Place
+from common.model.published import model_digest
 from common.zoning import plan_zones
 from tests.support.ledger import a_model
 
@@ -71,9 +74,8 @@ def test_a_station_enrols_only_onto_its_site_and_with_a_usable_key(ledger):
     ledger.add(added)
     assert refusal(ledger, added)
     assert refusal(ledger, ledger.token("station-7", "vehicle")())
-    low_order = Identity.generate("station-7")
-    weak = type("Weak", (), {"public": replace(low_order.public, sealing_key=bytes(32))})
-    assert "sealing key" in refusal(ledger, token(weak))
+    low_order = replace(Identity.generate("station-7").public, sealing_key=bytes(32))
+    assert "sealing key" in refusal(ledger, token(SimpleNamespace(public=low_order)))
     ledger.add(token())
     assert ledger.federation.station["station-7"].kind == "fuel"
 
@@ -162,3 +164,22 @@ def test_every_cloudlet_mines_first_about_as_often(founding):
     orders = [miner_order("f" * 64, height, founding.federation.roster) for height in range(2000)]
     assert len({tuple(order) for order in orders}) == 24
     assert all(420 < count < 580 for count in Counter(order[0] for order in orders).values())
+
+
+def padded(encoded_map):
+    """The same record, with its first entry twice."""
+    entries = msgspec.msgpack.decode(encoded_map)
+    first = msgspec.msgpack.encode(dict([next(iter(entries.items()))]))[1:]
+    return bytes([encoded_map[0] + 1]) + encoded_map[1:] + first
+
+
+def test_a_miner_cannot_pad_what_nobody_signs(ledger):
+    ledger.open_round(0)
+    cohort = ledger.cohort(strangers=5)
+    assert "padded" in refusal(ledger, replace(cohort, body=padded(cohort.body)))
+    too_many = ledger.federation.terms.max_cohort + 1
+    assert "too large" in refusal(ledger, replace(cohort, annex=bytes(32 * too_many)))
+    ledger.add(cohort)
+    annex = padded(ledger.model(a_model(ledger.federation, 0, 0.1)).annex)
+    model = Transaction.unsigned(acts.PublishModel(0, model_digest(annex)), annex)
+    assert "padded" in refusal(ledger, model)

@@ -12,7 +12,9 @@ from common.crypto.paillier import encryptor_for
 from common.ledger.messages import Ballot
 from common.ledger.transactions import PublishModel, Revoke, Transaction
 from common.messages import Shares, Upload, UploadsReply, UploadsRequest, UploadStored
+from tests.simulator.scripted import Scripted
 from tests.support.federation import signed
+from tests.support.ledger import a_model
 
 CARS = [f"vehicle-{number:02}" for number in range(1, 11)]
 
@@ -161,3 +163,28 @@ def test_sums_that_no_honest_cohort_could_give_end_the_round_with_no_model(
     answer_for(ledger, member, upload, 5)
     propose(ledger, member, Transaction.unsigned(PublishModel(0, None)))
     assert is_backed(member) is True
+
+
+def test_a_quorums_prevotes_stand_in_for_sums_that_it_lacks(ledger):
+    """Or those who have locked on the model would wait for it for ever, and the chain with them."""
+    ledger.open_round(0)
+    ledger.add(ledger.cohort(strangers=5))
+    it = Scripted(ledger)
+    block = ledger.chain.mine([ledger.model(a_model(ledger.federation, 0, 0.1))], 0, ledger.now)
+    it.skip_to(1)
+    it.propose(1, block, it.tally(0, "prevote", block, it.peers))
+    it.hear(1, "prevote", block, it.peers[:2])
+    assert it.said() == [(1, phase, block.header.hash) for phase in ("prevote", "precommit")]
+
+
+@pytest.mark.parametrize(("past_the_head_s", "verdict"), [(0, True), (1, False)])
+def test_after_clocks_have_been_ahead_blocks_go_on_at_the_heads_time(
+    ledger, past_the_head_s, verdict
+):
+    true_time, ledger.now = ledger.now, ledger.now + 3600
+    ledger.add(Revoke(CARS[0]))
+    it = Scripted(ledger)
+    it.now = true_time
+    candidates = [ledger.sign(Revoke(CARS[1]))]
+    it.propose(0, ledger.chain.mine(candidates, 0, ledger.now + past_the_head_s))
+    assert is_backed(it) is verdict

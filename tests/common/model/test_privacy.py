@@ -1,5 +1,6 @@
 import math
 
+import msgspec
 import numpy as np
 import pytest
 from hypothesis import given
@@ -8,6 +9,7 @@ from msgspec.structs import replace
 
 from agent.audit.checks import FALSE_ALARM_RATE
 from common.crypto.packing import HeadroomError
+from common.ledger.blocks import Genesis
 from common.model import privacy
 
 
@@ -68,8 +70,12 @@ def test_visits_add_up_within_a_round_and_in_quadrature_across_rounds():
 
 
 def test_a_federation_whose_sums_could_wrap_cannot_be_made(founding):
+    def found(**changes):
+        return Genesis(msgspec.msgpack.encode(replace(federation, id="", **changes)))
+
     federation = founding.federation
+    assert found().header == founding.genesis.header
     with pytest.raises(HeadroomError, match="too little headroom"):
-        replace(federation, schema=replace(federation.schema, fraction_bits=18))
+        found(schema=replace(federation.schema, fraction_bits=18))
     with pytest.raises(HeadroomError):
-        replace(federation, terms=replace(federation.terms, noise_multiplier=1e6))
+        found(terms=replace(federation.terms, noise_multiplier=1e6))
