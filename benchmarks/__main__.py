@@ -6,7 +6,9 @@ import multiprocessing
 import os
 import sys
 
-NAMES = ("fit", "paillier", "alignment", "commands", "lists")
+import pytest
+
+NAMES = ("fit", "paillier", "alignment", "commands", "lists", "ledger")
 
 
 def main() -> None:
@@ -29,7 +31,10 @@ def main() -> None:
 
 
 def run(name: str) -> None:
-    importlib.import_module(f"benchmarks.{name}").run()
+    try:
+        importlib.import_module(f"benchmarks.{name}").run()
+    except pytest.skip.Exception as reason:
+        print(f"{name} is left out: {reason}")
 
 
 if __name__ == "__main__":

@@ -2,28 +2,20 @@
 
 import asyncio
 import json
-import tempfile
 import time
 from collections.abc import Callable
-from contextlib import ExitStack
-from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import psutil
-import pytest
 
 from benchmarks import mqtt
-from benchmarks.measure import run_command, timed
-from benchmarks.product import run_init
+from benchmarks.measure import run_command, wall_timed
+from benchmarks.product import enrol_unseen, operator_desk, run_invite
 from benchmarks.report import print_table
 from common import control
-from common.config import load_json
-from common.federation import Federation
 from tests.support.daemons import Daemon
-from tests.support.mosquitto import Mosquitto
-from tests.support.processes import eventually
+from tests.support.town import Town
 
 # A car makes its first request only once, so each sample of that takes a new one.
 CARS = 9
@@ -32,17 +24,6 @@ REQUESTS = 2000
 RUNNING_STATIONS = 64
 POLL_S = 0.001
 RECOMMEND = b'{"type": "recommend"}'
-
-wall_timed = partial(timed, clock=time.perf_counter)
-
-
-def _start(stack: ExitStack, configs: list[str]) -> list[Daemon]:
-    daemons = [Daemon(config) for config in configs]
-    for daemon in daemons:
-        stack.callback(daemon.kill)
-        daemon.start()
-        eventually(lambda daemon=daemon: daemon.status().get("online"))
-    return daemons
 
 
 def _live_list(ask: Callable[[bytes], Any]) -> Any:
@@ -67,22 +48,20 @@ def _check(result: Any, stations: set[str]) -> None:
     assert {entry["station_id"] for entry in result["ranked"]} == stations
 
 
-def _measure(stack: ExitStack, stations: int, vehicles: int) -> dict[str, float]:
-    folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-    stack.callback((mosquitto := Mosquitto(folder)).kill)
-    broker = mosquitto.start()
-    _, configs = run_init(folder, stations, vehicles, "--broker-port", broker.port)
-    federation = load_json(folder / "members" / "federation.json", Federation)
+def _measure(town: Town, stations: int, vehicles: int) -> dict[str, float]:
+    town.start_cloudlets()
+    _, tokens = run_invite(town, stations, vehicles)
+    with operator_desk(town) as desk:
+        federation = desk.federation
     around = {
-        zone.id: {s for each in (zone.id, *zone.neighbours) for s in federation.zone[each].stations}
-        for zone in federation.zones
+        zone.id: {s for each in (zone.id, *zone.neighbours) for s in federation.zone[each].sites}
+        for zone in federation.atlas.zones
     }
     home = min(around, key=lambda zone: abs(len(around[zone]) - RUNNING_STATIONS))
-    followed, place = around[home], federation.station[federation.zone[home].stations[0]]
-
-    _start(stack, [configs[cloudlet.id] for cloudlet in federation.cloudlets])
-    _start(stack, [configs[station] for station in followed])
-    cars = _start(stack, [configs[vehicle.id] for vehicle in federation.vehicles[:CARS]])
+    followed, place = around[home], federation.zone[home].vacant[0]
+    running = {each: tokens.pop(each) for each in (*(f"van-{n}" for n in range(CARS)), *followed)}
+    enrol_unseen(town, tokens.values())
+    cars = [town.start(each)[0] for each in town.enrol(running)][:CARS]
     for car in cars:
         car.ask(
             type="reading", latitude=place.latitude, longitude=place.longitude, charge_level=0.3
@@ -92,8 +71,8 @@ def _measure(stack: ExitStack, stations: int, vehicles: int) -> dict[str, float]
 
     first_ms = 1000 * np.array([_request_s(car, followed, 1) for car in cars])
     repeated_ms = 1000 * np.array(_request_s(cars[0], followed, REQUESTS))
-    zone_list = asyncio.run(mqtt.retained(broker, f"cloudletchain/+/list/{home}/+"))
-    bare_ms = 1000 * np.array(asyncio.run(mqtt.round_trips_s(broker, zone_list, REQUESTS)))
+    zone_list = asyncio.run(mqtt.retained(town, f"list/{home}/+"))
+    bare_ms = 1000 * np.array(asyncio.run(mqtt.round_trips_s(town, zone_list, REQUESTS)))
     command = run_command("recommend", "--config", cars[0].config, "--json", repeats=9)
     _check(json.loads(command.output), followed)
     return {
@@ -117,12 +96,8 @@ def _measure(stack: ExitStack, stations: int, vehicles: int) -> dict[str, float]
 def run() -> None:
     columns = {}
     for stations, vehicles in ((32, CARS), (5000, 5000)):
-        try:
-            with ExitStack() as stack:
-                title = f"{stations:,} stations, {vehicles:,} vehicles"
-                columns[title] = _measure(stack, stations, vehicles)
-        except pytest.skip.Exception as reason:
-            print(f"lists is left out: {reason}")
-            return
+        with Town() as town:
+            title = f"{stations:,} stations, {vehicles:,} vehicles"
+            columns[title] = _measure(town, stations, vehicles)
     rows = ([name, *(column[name] for column in columns.values())] for name in columns[title])
     print_table("lists: wall time", ("", *columns), rows)

@@ -4,6 +4,7 @@ import os
 import subprocess
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple, TypeVar
 
 from tests.support.processes import COMMAND
@@ -25,6 +26,9 @@ def timed(
     started = clock()
     result = call(*arguments)
     return result, clock() - started
+
+
+wall_timed = partial(timed, clock=time.perf_counter)
 
 
 def best_of_three(call: Callable[..., T], *arguments: object) -> tuple[T, float]:

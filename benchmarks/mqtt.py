@@ -1,35 +1,31 @@
 """A bare MQTT round trip, with the product's client library and settings, and nothing else."""
 
-import socket
 import time
 
-import aiomqtt
-
-from common.config import BrokerConfig
-
-
-def _client(broker: BrokerConfig) -> aiomqtt.Client:
-    no_delay = (socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return aiomqtt.Client(broker.host, broker.port, socket_options=[no_delay])
+from tests.support.clients import certified, connect, topic
+from tests.support.town import Town
 
 
-async def retained(broker: BrokerConfig, topic: str) -> bytes:
-    async with _client(broker) as client:
-        await client.subscribe(topic)
+async def retained(town: Town, name: str) -> bytes:
+    async with connect(town, certified(town, "van-0")) as client:
+        await client.subscribe(topic(town, name))
         return (await anext(client.messages)).payload
 
 
-async def round_trips_s(broker: BrokerConfig, reply: bytes, count: int) -> list[float]:
+async def round_trips_s(town: Town, reply: bytes, count: int) -> list[float]:
     """One client asks and another sends `reply`, both at QoS 1."""
     seconds = []
-    async with _client(broker) as asker, _client(broker) as answerer:
-        await answerer.subscribe("bare/request", 1)
-        await asker.subscribe("bare/reply", 1)
+    # The access list allows these, and no daemon listens to them.
+    request, answer = topic(town, "sync-request/bare/bare"), topic(town, "sync/bare/cloudlet-1")
+    car, cloudlet = certified(town, "bare"), certified(town, "cloudlet-1")
+    async with connect(town, car) as asker, connect(town, cloudlet) as answerer:
+        await answerer.subscribe(request, 1)
+        await asker.subscribe(answer, 1)
         for _ in range(count):
             started = time.perf_counter()
-            await asker.publish("bare/request", b"?", 1)
+            await asker.publish(request, b"?", 1)
             await anext(answerer.messages)
-            await answerer.publish("bare/reply", reply, 1)
+            await answerer.publish(answer, reply, 1)
             received = await anext(asker.messages)
             seconds.append(time.perf_counter() - started)
             assert received.payload == reply

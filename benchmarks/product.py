@@ -2,12 +2,21 @@
 
 import json
 import tempfile
+from collections.abc import Iterable
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 import numpy as np
 
 from benchmarks.inputs import PARTIES, RIDGE, Regression, write_stations
-from benchmarks.measure import Run, run_command
+from benchmarks.measure import Run, run_command, wall_timed
+from cloudletchain.enrolment import Applicant
+from cloudletchain.operator.config import OperatorConfig
+from cloudletchain.operator.desk import Desk, open_desk
+from cloudletchain.tokens import read_token
+from common.config import load_config
+from common.identity import Identity
+from tests.support.town import TIMEOUT_S, Town
 
 
 def run_fit(problem: Regression, *options: object, repeats: int = 1) -> tuple[Run, float]:
@@ -22,14 +31,25 @@ def run_fit(problem: Regression, *options: object, repeats: int = 1) -> tuple[Ru
     return run, float(np.linalg.norm(theta - optimum) / np.linalg.norm(optimum))
 
 
-def run_init(
-    folder: Path, stations: int, vehicles: int, *options: object
-) -> tuple[Run, dict[str, str]]:
-    """The run, and each member's config file."""
-    write_stations(path := folder / "stations.csv", stations)
-    run = run_command(
-        "init", folder / "members", "--stations", path, "--vehicles", vehicles, "--json", *options
-    )
-    configs = json.loads(run.output)["configs"]
-    assert sum(not member.startswith("cloudlet") for member in configs) == stations + vehicles
-    return run, configs
+def run_invite(town: Town, stations: int, vehicles: int) -> tuple[Run, dict[str, Path]]:
+    """The run, and each new member's token."""
+    write_stations(sites := town.folder / "stations.csv", stations)
+    fleet = town.folder / "fleet.csv"
+    fleet.write_text("id\n" + "".join(f"van-{number}\n" for number in range(vehicles)))
+    options = ("--stations", sites, "--vehicles", fleet, "--out", town.folder / "tokens", "--json")
+    run = run_command(*town.command("invite", *options))
+    tokens = json.loads(run.output)["tokens"]
+    assert len(tokens) == stations + vehicles
+    return run, {member: Path(path) for member, path in tokens.items()}
+
+
+def operator_desk(town: Town) -> AbstractContextManager[Desk]:
+    return open_desk(load_config(town.operator, OperatorConfig), TIMEOUT_S)
+
+
+def enrol_unseen(town: Town, tokens: Iterable[Path]) -> float:
+    """Enrols devices that will never run, over one connection. Returns the seconds until final."""
+    applicants = (Applicant(t, Identity.generate(t.invitation.id)) for t in map(read_token, tokens))
+    enrolments = [each.application.enrolment for each in applicants]
+    with operator_desk(town) as desk:
+        return wall_timed(desk.deliver, enrolments)[1]

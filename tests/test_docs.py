@@ -11,7 +11,9 @@ from agent.config import StationConfig, VehicleConfig
 from agent.station.core import StationCore
 from agent.vehicle.core import VehicleCore
 from agent.vehicle.ranking import RankedList
+from cloudlet.config import CloudletConfig
 from cloudletchain.cli import app
+from cloudletchain.operator.config import OperatorConfig
 from common.kinds import MESSAGE_KINDS
 from firmware_sim.demo.run import DemoResult
 from firmware_sim.fit.run import FitResult
@@ -38,7 +40,8 @@ def test_every_command_is_listed_with_its_options():
 def test_every_key_event_and_message_is_listed():
     requests = get_args(VehicleCore.REQUESTS | StationCore.REQUESTS)
     _, types = msgspec.json.schema_components(
-        [VehicleConfig, StationConfig, *requests], schema_hook=lambda _: {"type": "string"}
+        [VehicleConfig, StationConfig, CloudletConfig, OperatorConfig, *requests],
+        schema_hook=lambda _: {"type": "string"},
     )
     names = {key for each in types.values() for key in each["properties"]}
     names |= {request.__struct_config__.tag for request in requests} | MESSAGE_KINDS.keys()

@@ -33,6 +33,8 @@ class CatchUp(Duty):
         self._chain = chain
         self._pool = pool
         self._heartbeats: dict[str, Signed[Heartbeat]] = {}
+        # By this cloudlet's own clock, as the others' may be several ticks off.
+        self._heard_at: dict[str, float] = {}
         # Peers' heights, in the order in which to ask them. A claim is good for one request.
         self._ahead: dict[str, int] = {}
         self._ask_at: float | None = None
@@ -58,8 +60,8 @@ class CatchUp(Duty):
 
     def peers(self) -> dict[str, int]:
         """The heights of the cloudlets that have been heard lately."""
-        recent = (h for h in self._heartbeats.values() if self.context.ticks_since(h.sent_at) < 3)
-        return {heartbeat.sender: heartbeat.message.height for heartbeat in recent}
+        recent = (peer for peer, at in self._heard_at.items() if self.context.ticks_since(at) < 3)
+        return {peer: self._heartbeats[peer].message.height for peer in recent}
 
     def announce(self) -> None:
         self.context.send(Heartbeat(self._chain.height, self._chain.head.header.hash))
@@ -73,6 +75,7 @@ class CatchUp(Duty):
         known = self._heartbeats.get(signed.sender)
         if known is None or not signed.sent_at <= known.sent_at <= self.context.now:
             self._heartbeats[signed.sender] = signed
+            self._heard_at[signed.sender] = self.context.now
             self.note(signed.sender, signed.message.height)
 
     def _on_request(self, signed: Signed[BlocksRequest]) -> None:

@@ -132,11 +132,12 @@ class Desk:
         transactions = [Transaction.signed(self.federation.id, each, key) for each in actions]
         if any(transaction.size > MAX_BLOCK_BYTES for transaction in transactions):
             raise InputError("that is more than one block holds; do it in parts")
-        if transactions and not self._exchange(
-            {transaction.id: transaction for transaction in transactions}
-        ):
-            raise InputError("it is not final yet, but may still become so; check with `members`")
+        self.deliver(transactions)
         return [transaction.id for transaction in transactions]
+
+    def deliver(self, transactions: Sequence[Transaction]) -> None:
+        if transactions and not self._exchange({each.id: each for each in transactions}):
+            raise InputError("it is not final yet, but may still become so; check with `members`")
 
 
 @contextmanager

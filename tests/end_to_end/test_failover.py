@@ -8,25 +8,18 @@ import pytest
 
 from tests.support.mosquitto import is_listening
 from tests.support.processes import cli_json, eventually
-from tests.support.town import NEAR_STATIONS, STATIONS, Town, list_server, stations_listed
+from tests.support.town import (
+    NEAR_STATIONS,
+    STATIONS,
+    Town,
+    list_server,
+    restart_until,
+    stations_listed,
+)
 
 CARS = [f"van-{number}" for number in range(1, 7)]
 ACKNOWLEDGED = "a quorum has stored its upload for round 0"
 LONG_TICK_S = 30
-
-
-def restart_until(town, car, is_placed):
-    """A car picks its broker and its cloudlet at random. Returns both."""
-
-    def placed():
-        car.kill()
-        town.start(car)
-        car.ask(type="reading", **NEAR_STATIONS)
-        server = eventually(lambda: list_server(car))
-        brokers = car.status()["brokers"]
-        return brokers and is_placed(brokers[0], server) and (brokers[0], server)
-
-    return eventually(placed, timeout_s=600)
 
 
 def kill_with_a_transaction_pooled(town, victim):

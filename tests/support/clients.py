@@ -19,10 +19,10 @@ def certified(town, member, *, host=None, lifetime_s=3600):
     return pki.make_credential(root, member, host=host, now=time.time(), lifetime_s=lifetime_s)
 
 
-def connect(town, credential):
-    """To the town's first broker."""
+def connect(town, credential, broker=None):
+    """By default, to the town's first broker."""
     tls = mqtt.tls_context(town.federation.root_certificate, credential)
-    return mqtt.connection(next(iter(town.brokers.values())), "test", tls, TIMEOUT_S)
+    return mqtt.connection(broker or next(iter(town.brokers.values())), "test", tls, TIMEOUT_S)
 
 
 def topic(town, name):

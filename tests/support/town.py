@@ -53,6 +53,20 @@ def list_server(car):
     return server if stations_listed(car) is not None and followed() == server else None
 
 
+def restart_until(town, car, is_placed):
+    """A car picks its broker and its cloudlet at random. Returns both."""
+
+    def placed():
+        car.kill()
+        town.start(car)
+        car.ask(type="reading", **NEAR_STATIONS)
+        server = eventually(lambda: list_server(car))
+        brokers = car.status()["brokers"]
+        return brokers and is_placed(brokers[0], server) and (brokers[0], server)
+
+    return eventually(placed, timeout_s=600)
+
+
 class Town:
     """`options` are for `init`. On leaving, it kills what it started and checks the logs."""
 

@@ -16,7 +16,8 @@ from tests.support import REPOSITORY
 from tests.support.federation import signed
 from tests.support.ledger import Ledger
 
-SEEDS = range(300)
+# The last two have clocks that are several ticks apart.
+SEEDS = (*range(298), 7473, 8183)
 FLAWS = (*forgery.BAD_ANYWHERE, *forgery.BAD_COHORTS, forgery.BAD_MODEL)
 EXPECTED = {
     "seeds": (
