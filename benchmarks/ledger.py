@@ -21,7 +21,14 @@ from common.ledger.messages import Ballot, Submission
 from common.ledger.transactions import Revoke, Transaction
 from tests.support.clients import certified, connect, topic
 from tests.support.processes import eventually
-from tests.support.town import STATIONS, Town, list_server, restart_until, stations_listed
+from tests.support.town import (
+    STATIONS,
+    TIMEOUT_S,
+    Town,
+    list_server,
+    restart_until,
+    stations_listed,
+)
 
 BLOCKS = 100
 ENROLMENTS = 10_000
@@ -38,7 +45,7 @@ async def _block_times_s(town: Town) -> list[float]:
         heard: asyncio.Queue[bytes] = asyncio.Queue()
         for broker in brokers:
             client = await stack.enter_async_context(
-                connect(town, certified(town, "cloudlet-1"), broker)
+                connect(town, certified(town, town.cloudlets[0].id), broker)
             )
             await client.subscribe(topic(town, "ballot/+"), 1)
             stack.callback(asyncio.create_task(_forward(client, heard)).cancel)
@@ -50,7 +57,7 @@ async def _block_times_s(town: Town) -> list[float]:
             started, voters = time.perf_counter(), set()
             await sender.publish(name, payload, 1)
             while len(voters) < federation.roster.quorum:
-                _, ballot = wire.unpack(Ballot, await heard.get())
+                _, ballot = wire.unpack(Ballot, await asyncio.wait_for(heard.get(), TIMEOUT_S))
                 for tally in ballot.tallies if ballot.height == height else ():
                     if tally.phase == "precommit" and tally.block_hash is not None:
                         voters |= tally.signatures.keys()
