@@ -1,0 +1,1 @@
+"""The battery models, as agents and cloudlets run them: numpy and ONNX, never torch."""
