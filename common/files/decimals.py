@@ -3,8 +3,7 @@
 import math
 import re
 import unicodedata
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Iterable, Sequence
 
 from common.files.table import Row, Table
 
@@ -36,6 +35,27 @@ def readings(text: str) -> dict[str, float]:
     return values
 
 
+def shown_marks(cells: Iterable[dict[str, float]]) -> set[str]:
+    """The decimal marks of the cells that can be read in one way only."""
+    return {mark for values in cells if len(values) == 1 for mark in values}
+
+
+def settle(values: dict[str, float], marks: set[str]) -> float:
+    """The reading that the file's `marks` bear out. A ValueError's text is the cause."""
+    if not values:
+        raise ValueError("is not a number; correct it")
+    if len(set(values.values())) == 1:
+        return next(iter(values.values()))
+    # Thousands are too rare in these columns to assume, and 1.234 is what any program writes.
+    mark = min(values, key=lambda mark: abs(values[mark]))
+    if (marks or {"."}) == {mark}:
+        return values[mark]
+    low, high = sorted(values.values())
+    raise ValueError(
+        f"could be {low:g} or {high:g}; use decimal points throughout and no thousands marks"
+    )
+
+
 class Numbers:
     """Reads the numeric columns of one table."""
 
@@ -43,29 +63,14 @@ class Numbers:
         self._table = table
         texts = {table.cell(row, column) for row in table.rows for column in columns}
         self._readings = {text: readings(text) for text in texts}
-
-    @cached_property
-    def _marks(self) -> set[str]:
-        """The decimal marks of the cells that can be read in one way only."""
-        return {mark for values in self._readings.values() if len(values) == 1 for mark in values}
+        self._marks = shown_marks(self._readings.values())
 
     def read(self, row: Row, column: str) -> float | None:
         """The cell's value, or None where it is empty or says that it has none."""
         text = self._table.cell(row, column)
         if text.lower() in MISSING:
             return None
-        values = self._readings[text]
-        if not values:
-            raise self._table.error(row, column, "is not a number; correct it")
-        if len(set(values.values())) == 1:
-            return next(iter(values.values()))
-        # Thousands are too rare in these columns to assume, and 1.234 is what any program writes.
-        mark = min(values, key=lambda mark: abs(values[mark]))
-        if (self._marks or {"."}) == {mark}:
-            return values[mark]
-        low, high = sorted(values.values())
-        raise self._table.error(
-            row,
-            column,
-            f"could be {low:g} or {high:g}; use decimal points throughout and no thousands marks",
-        )
+        try:
+            return settle(self._readings[text], self._marks)
+        except ValueError as cause:
+            raise self._table.error(row, column, str(cause)) from None

@@ -54,6 +54,13 @@ class Row(NamedTuple):
     cells: tuple[str, ...]
 
 
+class Header(NamedTuple):
+    layout: Layout
+    cells: tuple[str, ...]
+    indexes: dict[str, int]
+    separator: str
+
+
 @dataclass(frozen=True)
 class Table:
     """At least one row, each as wide as the header and with its cells stripped."""
@@ -103,34 +110,54 @@ def quoted(text: str) -> str:
 
 
 def read_table(path: Path, layouts: Sequence[Layout], *, max_rows: int = MAX_ROWS) -> Table:
-    lines = io.StringIO(_read_text(path), newline="")
+    lines = io.StringIO(decode(path, read_bytes(path, MAX_BYTES)), newline="")
+    header, records = split_table(str(path), lines, layouts, MAX_LINES)
+    rows = tuple(islice(records, max_rows + 1))
+    if len(rows) > max_rows:
+        raise InputError(f"{path}: more than the limit of {max_rows:,} rows")
+    return Table(path, header.layout, header.cells, header.indexes, rows)
+
+
+def split_table(
+    source: str, lines: Iterator[str], layouts: Sequence[Layout], max_lines: int
+) -> tuple[Header, Iterator[Row]]:
+    """The header, and one or more rows that are read only as they are asked for."""
     top = list(islice(lines, MAX_TITLE_LINES + 1))
-    title_lines, separator, layout = _find_header(path, top, layouts)
-    records = _split(path, chain(top[title_lines:], lines), separator, title_lines)
-    header_line, header = next(records)
+    title_lines, separator, layout = _find_header(source, top, layouts)
+    records = _split(source, chain(top[title_lines:], lines), separator, title_lines, max_lines)
+    line, cells = next(records)
+    header = Header(layout, cells, find_once(f"{source}, line {line}", layout, cells), separator)
+    rows = _fit_to_header(source, records, cells)
+    if (first := next(rows, None)) is None:
+        raise InputError(f"{source}: no rows below the header on line {line}")
+    return header, chain([first], rows)
+
+
+def find_once(place: str, layout: Layout, header: Sequence[str]) -> dict[str, int]:
     indexes = layout.find(header)
     keys = [heading_key(heading) for heading in header]
     for column, index in indexes.items():
         if keys.count(keys[index]) > 1:
-            raise InputError(f"{path}, line {header_line}: two columns are named {column!r}")
-    rows = tuple(islice(_fit_to_header(path, records, header), max_rows + 1))
-    if not rows:
-        raise InputError(f"{path}: no rows below the header on line {header_line}")
-    if len(rows) > max_rows:
-        raise InputError(f"{path}: more than the limit of {max_rows:,} rows")
-    return Table(path, layout, header, indexes, rows)
+            raise InputError(f"{place}: two columns are named {column!r}")
+    return indexes
 
 
-def _read_text(path: Path) -> str:
+def read_bytes(path: Path, max_bytes: int) -> bytes:
+    content = io.BytesIO()
     try:
         with _open(path) as file:
-            content = file.read(MAX_BYTES + 1)
+            while content.write(file.read(2**20)):
+                if content.tell() > max_bytes:
+                    limit = f"{max_bytes // 2**20:,} MiB"
+                    raise InputError(f"{path}: more than the limit of {limit} of text")
     except (gzip.BadGzipFile, lzma.LZMAError, zlib.error, EOFError):
         raise InputError(f"{path}: damaged, or not compressed as its name says") from None
     except OSError as error:
         raise InputError(f"{path}: cannot be read: {error.strerror or error}") from None
-    if len(content) > MAX_BYTES:
-        raise InputError(f"{path}: more than the limit of {MAX_BYTES // 2**20} MiB of text")
+    return content.getvalue()
+
+
+def decode(path: Path, content: bytes) -> str:
     try:
         return content.decode("utf-8-sig")
     except UnicodeDecodeError as error:
@@ -147,11 +174,11 @@ def _open(path: Path) -> io.BufferedIOBase:
     return path.open("rb")
 
 
-def _find_header(path: Path, top: list[str], layouts: Sequence[Layout]) -> tuple[int, str, Layout]:
+def _find_header(source: str, top: list[str], layouts: Sequence[Layout]) -> tuple[int, str, Layout]:
     """The number of lines above the header, the separator and the layout."""
     if not any(line.strip() for line in top):
-        raise InputError(f"{path}: the file is empty")
-    most_found, place, absent = 0, f"{path}: no header found", list(layouts[0].required)
+        raise InputError(f"{source}: the file is empty")
+    most_found, place, absent = 0, f"{source}: no header found", list(layouts[0].required)
     for start in range(len(top)):
         for separator in SEPARATORS:
             try:
@@ -165,13 +192,15 @@ def _find_header(path: Path, top: list[str], layouts: Sequence[Layout]) -> tuple
                     return start, separator, layout
                 if len(layout.required) - len(missing) > most_found:
                     most_found = len(layout.required) - len(missing)
-                    place, absent = f"{path}, line {start + 1}", missing
+                    place, absent = f"{source}, line {start + 1}", missing
     if not most_found and "\0" in "".join(top):
-        raise InputError(f"{path}: binary data, not UTF-8 text; save it as CSV UTF-8")
+        raise InputError(f"{source}: binary data, not UTF-8 text; save it as CSV UTF-8")
     raise InputError(f"{place}: missing column{'s' * (len(absent) > 1)} {', '.join(absent)}")
 
 
-def _split(path: Path, lines: Iterator[str], separator: str, title_lines: int) -> Iterator[Row]:
+def _split(
+    source: str, lines: Iterator[str], separator: str, title_lines: int, max_lines: int
+) -> Iterator[Row]:
     # Without `strict`, one unclosed quote would swallow the rows below it unnoticed.
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
     line = title_lines + 1
@@ -179,18 +208,18 @@ def _split(path: Path, lines: Iterator[str], separator: str, title_lines: int) -
         for cells in reader:
             if len(cells) > MAX_COLUMNS:
                 raise InputError(
-                    f"{path}, line {line}: more than the limit of {MAX_COLUMNS} columns"
+                    f"{source}, line {line}: more than the limit of {MAX_COLUMNS} columns"
                 )
-            if line > MAX_LINES:
-                raise InputError(f"{path}: more than the limit of {MAX_LINES:,} lines")
+            if line > max_lines:
+                raise InputError(f"{source}: more than the limit of {max_lines:,} lines")
             if any(stripped := tuple(map(str.strip, cells))):
                 yield Row(line, stripped)
             line = title_lines + reader.line_num + 1
     except csv.Error as error:
-        raise InputError(f"{path}, line {line}: check the quotes in this row ({error})") from None
+        raise InputError(f"{source}, line {line}: check the quotes in this row ({error})") from None
 
 
-def _fit_to_header(path: Path, records: Iterator[Row], header: tuple[str, ...]) -> Iterator[Row]:
+def _fit_to_header(source: str, records: Iterator[Row], header: tuple[str, ...]) -> Iterator[Row]:
     """Only trailing empty columns may come and go: any other misfit means shifted cells."""
     width = len(header)
     named = max(index for index, heading in enumerate(header) if heading) + 1
@@ -202,7 +231,7 @@ def _fit_to_header(path: Path, records: Iterator[Row], header: tuple[str, ...]) 
                 else "quote cells with separators"
             )
             raise InputError(
-                f"{path}, line {line}: expected {named} cells, found {len(cells)}; {fix}"
+                f"{source}, line {line}: expected {named} cells, found {len(cells)}; {fix}"
             )
         # Exports that were joined end to end repeat their header.
         if cells != header:

@@ -1,0 +1,1 @@
+"""The parts of `common.files.battery_logs`, which imports each only when a file needs it."""
