@@ -64,8 +64,8 @@ def _fit_line(features: Series, targets: Series) -> Forecast:
 
     def forecast(rows: Series) -> Series:
         windows = best[is_noisy(rows).astype(int), None]
-        median: Series = np.take_along_axis(rows[:, LINE_FEATURES], windows, axis=1)
-        return median + _EVEN_REACH
+        median = np.take_along_axis(rows[:, LINE_FEATURES], windows, axis=1)
+        return np.asarray(median + _EVEN_REACH)
 
     return forecast
 
