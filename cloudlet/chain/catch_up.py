@@ -39,6 +39,8 @@ class CatchUp(Duty):
         self._ahead: dict[str, int] = {}
         self._ask_at: float | None = None
         self._limit = RateLimit(context, REQUESTS_PER_SECOND)
+        # The first block of the page that each peer was last sent, and when.
+        self._served: dict[str, tuple[int, float]] = {}
 
     def handlers(self) -> Handlers:
         return {
@@ -83,6 +85,10 @@ class CatchUp(Duty):
             return
         self._limit.spend(signed.sender)
         first, page = signed.message.after + 1, list[FinalBlock]()
+        # Requests pile up at a busy cloudlet, and each would cost it the same megabytes again.
+        served, at = self._served.get(signed.sender, (0, 0.0))
+        if served == first and abs(self.context.now - at) < PATIENCE_S / 2:
+            return
         # Checking a page holds up its receiver, so it is no more work than one full block.
         room, places = MAX_BLOCK_BYTES, MAX_TRANSACTIONS
         for height in range(first, min(self._chain.height + 1, first + MAX_BLOCKS_PER_REPLY)):
@@ -92,6 +98,8 @@ class CatchUp(Duty):
             if room < 0 or places < 0:
                 break
             page.append(final)
+        if page:
+            self._served[signed.sender] = (first, self.context.now)
         self.context.send(BlocksReply(signed.sender, tuple(page), self.heartbeats()))
 
     def _on_blocks(self, signed: Signed[BlocksReply]) -> None:

@@ -24,6 +24,8 @@ from common.wire import Signed
 MAX_POOLED = 65_536
 # Every cloudlet hears the original, so only what lingers is passed on.
 GOSSIP_AFTER_S = 2.0
+# It may linger because peers are overloaded, which repeating it at a fixed rate would prolong.
+LONGEST_GOSSIP_PAUSE_S = 16.0
 
 
 def _slot(transaction: Transaction, action: Action) -> str:
@@ -39,6 +41,7 @@ class Pool(Duty):
         # In order of arrival. Those that have ripened are not in it.
         self._ripens_at: dict[str, float] = {}
         self._gossip_at = context.now
+        self._gossip_pause_s = GOSSIP_AFTER_S
 
     def __len__(self) -> int:
         return len(self._stored)
@@ -71,7 +74,7 @@ class Pool(Duty):
         rules.Draft(self.federation, now).apply(action)
         if len(self) < MAX_POOLED:
             if not self._stored:
-                self._gossip_at = now + self.federation.t_pool_s + GOSSIP_AFTER_S
+                self._put_off_gossip()
             self._stored[slot], self._actions[slot] = transaction, action
             self._ripens_at[slot] = now + self.federation.t_pool_s
 
@@ -100,6 +103,10 @@ class Pool(Duty):
 
     def on_ledger(self) -> None:
         self.drop_refused()
+        self._put_off_gossip()
+
+    def _put_off_gossip(self) -> None:
+        self._gossip_pause_s = GOSSIP_AFTER_S
         self._gossip_at = self.context.now + self.federation.t_pool_s + GOSSIP_AFTER_S
 
     def alarms(self) -> Iterable[float]:
@@ -113,7 +120,8 @@ class Pool(Duty):
         for slot in list(takewhile(lambda slot: self.context.is_due(ripening[slot]), ripening)):
             del ripening[slot]
         if self._stored and self.context.is_due(self._gossip_at):
-            self._gossip_at = self.context.now + GOSSIP_AFTER_S
+            self._gossip_pause_s = min(2 * self._gossip_pause_s, LONGEST_GOSSIP_PAUSE_S)
+            self._gossip_at = self.context.now + self._gossip_pause_s
             self.drop_refused()
             self._gossip()
 

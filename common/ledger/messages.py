@@ -72,7 +72,7 @@ class Reminder(Ballot, frozen=True):
 
 class Submission(Message, frozen=True):
     KIND, SENDERS, ADDRESS, MAX_BYTES = "submit", ("operator", "cloudlet"), "{sender}", 5 * MIB
-    IDEMPOTENT = True
+    IDEMPOTENT, ROUTE = True, "one"
 
     transactions: Annotated[tuple[Transaction, ...], Meta(max_length=MAX_TRANSACTIONS)]
 
