@@ -4,6 +4,8 @@ from typing import Annotated
 
 from msgspec import Meta
 
+from common.battery import training_terms
+from common.battery.pack import DEFAULT_END_OF_LIFE, EndOfLife, Pack
 from common.config import DaemonConfig
 from common.model import privacy
 from common.offers import DEFAULT_VALUE_OF_TIME_PER_HOUR
@@ -19,6 +21,16 @@ class PrivacyDemands(Record, frozen=True):
     max_visits: Annotated[int, Meta(ge=1, le=privacy.DEFAULT_MAX_VISITS)] = (
         privacy.DEFAULT_MAX_VISITS
     )
+    # For one window of the battery's signals, over all rounds.
+    battery_epsilon: Annotated[float, Meta(gt=0, le=training_terms.DEFAULT_EPSILON)] = (
+        training_terms.DEFAULT_EPSILON
+    )
+
+
+class Battery(Pack, frozen=True):
+    end_of_life: EndOfLife = DEFAULT_END_OF_LIFE
+    # Only where the `train` extra is installed.
+    trains: bool = True
 
 
 class Tank(Record, frozen=True):
@@ -55,6 +67,7 @@ class Car(Record, frozen=True):
 
 class VehicleConfig(DaemonConfig, frozen=True, kw_only=True, tag="vehicle"):
     car: Car
+    battery: Battery | None = None
     privacy: PrivacyDemands = PrivacyDemands()
 
 

@@ -10,6 +10,7 @@ from cloudlet.chain.light_server import LightServer
 from cloudlet.chain.pool import Pool
 from cloudlet.ranking import Ranking
 from cloudlet.relay import Relay
+from cloudlet.rounds.averaging import Averaging
 from cloudlet.rounds.conductor import RoundConductor
 from cloudlet.rounds.opening import Opening
 from cloudlet.rounds.uploads import Uploads
@@ -29,10 +30,11 @@ class CloudletCore(Core):
         self._catch_up = catch_up = CatchUp(context, chain, pool)
         self._light_server = LightServer(context, chain, catch_up)
         opening = Opening(context, chain, uploads)
-        conductor = RoundConductor(context, chain, uploads, opening)
+        averaging = Averaging(context, chain, opening)
+        conductor = RoundConductor(context, chain, uploads, opening, averaging)
         self.consensus = Consensus(context, chain, pool, conductor, catch_up)
         # Each may act on what those before it have just learned.
-        keeping = [catch_up, pool, uploads, opening, conductor, self.consensus]
+        keeping = [catch_up, pool, uploads, opening, averaging, conductor, self.consensus]
         serving = [self._light_server, Admissions(context, chain, pool)]
         super().__init__(context, [*keeping, *serving, Ranking(context), Relay(context)])
 
@@ -56,4 +58,7 @@ class CloudletCore(Core):
             "uploads": len(self.uploads),
             "cohorts": {str(each.number): each.cohort.size for each in rounds if each.cohort},
             "model_round": models[-1].round if models else REFERENCE_MODEL,
+            "battery_rounds": {
+                str(each.number): each.battery_verdict for each in rounds if each.battery_model
+            },
         }

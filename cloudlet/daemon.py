@@ -7,13 +7,16 @@ from cloudlet.chain.store import open_ledger
 from cloudlet.config import CloudletConfig
 from cloudlet.core import CloudletCore
 from common.config import load_membership
-from common.daemon import run_daemon
+from common.daemon import Companion, run_daemon
 
 
 def run_cloudlet(config: CloudletConfig) -> None:
     membership, own = load_membership(config), config.mosquitto
     with open_ledger(config.ledger_file, membership.genesis) as ledger:
-        # Under the ledger's lock, so that a second daemon is told of the first, not of its port.
-        beside = [] if own is None else [partial(run_broker, prepare(own), own)]
+        beside: list[Companion] = []
+        if own is not None:
+            # Under the ledger's lock, so that a second daemon hears of the first, not of its port.
+            program = prepare(own)
+            beside.append(lambda _, renewal: run_broker(program, own, renewal))
         build = partial(CloudletCore, archive=ledger)
         run_daemon(config, membership, build, *beside, store_blocks=ledger.extend)

@@ -22,7 +22,7 @@ POLL_S = 0.02
 
 
 @contextmanager
-def _daemon(config: Path, *roles: str) -> Iterator[Callable[[object], Any]]:
+def asking(config: Path, *roles: str) -> Iterator[Callable[[object], Any]]:
     """Gives a function that sends a request, or a line of JSON, to the config's daemon."""
     import msgspec
 
@@ -35,6 +35,7 @@ def _daemon(config: Path, *roles: str) -> Iterator[Callable[[object], Any]]:
 @agent.command("run")
 def run_agent(config: options.ConfigFile) -> None:
     """Run the agent until it is stopped."""
+    from agent.battery.child import keep_training
     from agent.station.core import StationCore
     from agent.vehicle.core import VehicleCore
     from common.config import load_membership
@@ -44,10 +45,11 @@ def run_agent(config: options.ConfigFile) -> None:
     loaded = options.load_role(config, "vehicle", "station")
     membership = load_membership(loaded)
     if loaded.role == "vehicle":
-        run_daemon(loaded, membership, partial(VehicleCore, car=loaded.car, demands=loaded.privacy))
+        car = partial(VehicleCore, car=loaded.car, demands=loaded.privacy, battery=loaded.battery)
+        run_daemon(loaded, membership, car, lambda shell, _: keep_training(shell))
     else:
-        build = partial(StationCore, site=loaded.site, demands=loaded.privacy)
-        run_daemon(loaded, membership, build)
+        site = partial(StationCore, site=loaded.site, demands=loaded.privacy)
+        run_daemon(loaded, membership, site)
 
 
 @node.command("run")
@@ -63,7 +65,7 @@ def run_node(config: options.ConfigFile) -> None:
 @node.command("status")
 def status(config: options.ConfigFile, as_json: options.AsJson = False) -> None:
     """Show a running daemon's connection, model, dropped messages and privacy spent."""
-    with _daemon(config, "vehicle", "station", "cloudlet") as ask:
+    with asking(config, "vehicle", "station", "cloudlet") as ask:
         result = ask({"type": "status"})
     if as_json:
         options.print_json(result)
@@ -88,7 +90,7 @@ def status(config: options.ConfigFile, as_json: options.AsJson = False) -> None:
 @agent.command("send")
 def send(config: options.ConfigFile) -> None:
     """Pass events from standard input, one JSON object a line, to a running agent."""
-    with _daemon(config, "vehicle", "station") as ask:
+    with asking(config, "vehicle", "station") as ask:
         for number, line in enumerate(sys.stdin.buffer, 1):
             try:
                 if line.strip():
@@ -100,7 +102,7 @@ def send(config: options.ConfigFile) -> None:
 @audit.command("clear")
 def clear(config: options.ConfigFile) -> None:
     """Let a running agent upload again after a failed audit."""
-    with _daemon(config, "vehicle", "station") as ask:
+    with asking(config, "vehicle", "station") as ask:
         ask({"type": "clear_audit"})
 
 
@@ -130,7 +132,7 @@ def recommend(
     options.require_range("--wait-s", wait_s, 0, 3600)
     if (at is None) != (charge is None) or (at is None and fuel is not None):
         raise InputError("--at and --charge go together, and --fuel needs both")
-    with _daemon(config, "vehicle") as ask:
+    with asking(config, "vehicle") as ask:
         if at is not None:
             levels = {"charge_level": charge, "fuel_level": fuel}
             ask({"type": "reading", "latitude": at[0], "longitude": at[1], **levels})

@@ -33,12 +33,22 @@ def _summary(action: acts.Action) -> str:
             return f"key epoch {action.committee.epoch} to {', '.join(action.committee.members)}"
         case acts.RollBack():
             return f"the model of round {action.model.round}"
+        case acts.StartBattery(start=start):
+            return f"hash {start.model.hex()[:16]}, at noise {start.terms.noise_multiplier:g}"
+        case _:
+            return f"round {action.round}, {_round_summary(action)}"
+
+
+def _round_summary(action: acts.RoundAction) -> str:
+    match action:
         case acts.OpenRound():
-            return f"round {action.round}, for {action.min_cohort} cars or more"
+            return f"for {action.min_cohort} cars or more"
         case acts.CommitCohort(cohort=cohort):
-            return f"round {action.round}, {cohort.size} uploads, root {cohort.root.hex()[:16]}"
-        case acts.PublishModel(digest=digest):
-            return f"round {action.round}, {f'hash {digest.hex()[:16]}' if digest else 'no model'}"
+            return f"{cohort.size} uploads, root {cohort.root.hex()[:16]}"
+        case _ if action.digest is not None:
+            return f"hash {action.digest.hex()[:16]}"
+        case _:
+            return action.verdict if isinstance(action, acts.PublishBattery) else "no model"
 
 
 def describe_transaction(transaction: acts.Transaction) -> TransactionView:

@@ -79,9 +79,11 @@ def operator_desk(config: Path, timeout_s: float) -> "AbstractContextManager[Des
     return open_desk(load_role(config, "operator"), timeout_s)
 
 
-def report_final(desk: "Desk", actions: Sequence["OperatorAction"], as_json: bool) -> None:
+def report_final(
+    desk: "Desk", actions: Sequence["OperatorAction"], as_json: bool, annex: bytes = b""
+) -> None:
     """Submit the actions, and say so once they are final."""
-    transactions = desk.submit(actions)
+    transactions = desk.submit(actions, annex)
     if as_json:
         print_json({"height": desk.chain.height, "transactions": transactions})
     else:

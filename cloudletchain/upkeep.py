@@ -37,6 +37,7 @@ def deal(
 
 def rollback(
     config: options.OperatorFile,
+    battery: Annotated[bool, typer.Option("--battery", help="The battery model instead.")] = False,
     timeout_s: options.Timeout = options.DEFAULT_TIMEOUT_S,
     as_json: options.AsJson = False,
 ) -> None:
@@ -44,7 +45,8 @@ def rollback(
     from common.ledger.transactions import RollBack
 
     with options.operator_desk(config, timeout_s) as desk:
-        if not (models := desk.federation.progress.models):
+        progress = desk.federation.progress
+        if not (models := progress.battery_models if battery else progress.models):
             raise InputError("no learned model is in use")
         options.report_final(desk, [RollBack(models[-1])], as_json)
     if not as_json:

@@ -11,13 +11,14 @@ from rich.text import Text
 
 if TYPE_CHECKING:
     from agent.vehicle.ranking import Entry, RankedList
+    from common.battery.life import Life
     from firmware_sim.demo.run import DemoResult
     from firmware_sim.fit.run import FitResult
 
 DEMO_ENTRIES_PER_KIND = 4
 
 
-def _table(title: str, *headers: str, text_columns: int = 1) -> Table:
+def plain_table(title: str, *headers: str, text_columns: int = 1) -> Table:
     columns = [
         Column(header) if index < text_columns else Column(header, justify="right", no_wrap=True)
         for index, header in enumerate(headers)
@@ -27,8 +28,16 @@ def _table(title: str, *headers: str, text_columns: int = 1) -> Table:
     )
 
 
-def _counts(counts: Mapping[str, int]) -> str:
+def counts_in_words(counts: Mapping[str, int]) -> str:
     return ", ".join(f"{count:,} {reason}" for reason, count in Counter(counts).most_common())
+
+
+def life_in_words(life: "Life") -> str:
+    """To two digits, as no more are known."""
+    low, median, high = (
+        f"{float(f'{each:.2g}'):,.0f}" for each in (life.low, life.median, life.high)
+    )
+    return f"{median} ({low} to {high})"
 
 
 def _described(entry: "Entry", *, with_id: bool) -> Text:
@@ -42,7 +51,7 @@ def _described(entry: "Entry", *, with_id: bool) -> Text:
 def _entries(title: str, entries: Sequence["Entry"], per_kind: int, *, with_ids: bool) -> Table:
     minutes = ("Drive\nmin", "Wait\nmin", "Stop\nmin")
     money = ("Energy\ncost", "Fees\ncost", "Time\ncost", "Total\ncost", "Per\n100 km")
-    table = _table(title, "#", "Station", *minutes, *money, text_columns=2)
+    table = plain_table(title, "#", "Station", *minutes, *money, text_columns=2)
     shown: Counter[str] = Counter()
     for rank, entry in enumerate(entries, 1):
         shown[entry.kind] += 1
@@ -69,9 +78,24 @@ def ranked_view(ranked: "RankedList", per_kind: int) -> Iterator[RenderableType]
     else:
         yield Text("No station to recommend.")
     if ranked.excluded:
-        yield Text(f"Left out: {_counts(ranked.excluded)}.")
+        yield Text(f"Left out: {counts_in_words(ranked.excluded)}.")
     if not ranked.live:
         yield Text("Not every zone could be reached: see each offer's age.", "yellow")
+
+
+def _batteries(result: "DemoResult") -> Table:
+    title = "Batteries, and their life left with its 80 % interval"
+    table = plain_table(title, "Car", "Health", "Truly", "Kilometres", "Months", "Epsilon")
+    for each in result.batteries:
+        report = each.report
+        table.add_row(
+            each.car,
+            report.state if report.soh is None else f"{report.soh:.1%}",
+            f"{each.true_soh:.1%}",
+            *(life_in_words(life) if life else "-" for life in (report.rul_km, report.rul_months)),
+            f"{report.training.epsilon_spent if report.training else 0:.1f}",
+        )
+    return table
 
 
 def demo_view(result: "DemoResult") -> Iterator[RenderableType]:
@@ -79,17 +103,22 @@ def demo_view(result: "DemoResult") -> Iterator[RenderableType]:
         title = f"A hybrid's best chargers and pumps, {when} learning"
         yield _entries(title, entries, DEMO_ENTRIES_PER_KIND, with_ids=False)
     if result.excluded:
-        yield Text(f"Left out: {_counts(result.excluded)}.\n")
+        yield Text(f"Left out: {counts_in_words(result.excluded)}.\n")
 
-    rounds = _table("Rounds", "Round", "Cars in cohort", "Visits matched")
+    rounds = plain_table("Rounds", "Round", "Cars in cohort", "Visits matched", "Battery model")
     for each in result.round_summaries:
-        rounds.add_row(str(each.round + 1), str(each.cohort_size), str(each.visits_matched))
+        rounds.add_row(
+            str(each.round + 1),
+            str(each.cohort_size),
+            str(each.visits_matched),
+            each.battery_verdict or "needs the train extra",
+        )
     yield rounds
     if (accuracy := result.charging_time_error_min) is None:
         yield Text("The fleet has too few charges to score the model on.\n")
     else:
         title = f"Mean error in charging time, on {accuracy.visits:,} later visits"
-        errors = _table(title, "Minutes off", "By itself", "With each car's own habit")
+        errors = plain_table(title, "Minutes off", "By itself", "With each car's own habit")
         for name, *minutes in (
             ("Nameplate power", accuracy.nameplate),
             ("The private model", accuracy.private_without_habit, accuracy.private),
@@ -98,6 +127,7 @@ def demo_view(result: "DemoResult") -> Iterator[RenderableType]:
             errors.add_row(name, *(f"{each:.1f}" for each in minutes))
         yield errors
 
+    yield _batteries(result)
     spent = result.privacy
     yield Text(
         f"Privacy: {result.key_bits}-bit Paillier; epsilon {spent.epsilon_per_visit:.1f} for each "
@@ -111,11 +141,11 @@ def demo_view(result: "DemoResult") -> Iterator[RenderableType]:
     )
     yield from map(Text, result.provenance)
     if result.skipped:
-        yield Text(f"Rows skipped: {_counts(result.skipped)}.")
+        yield Text(f"Rows skipped: {counts_in_words(result.skipped)}.")
 
 
 def fit_view(result: "FitResult") -> Iterator[RenderableType]:
-    table = _table(
+    table = plain_table(
         f"Weights from {result.records:,} records", "Party", "Column", "Weight", text_columns=2
     )
     for party, weights in result.weights.items():

@@ -1,10 +1,12 @@
 """The committee: the cloudlets that share the decryption exponent, and that issue certificates."""
 
+import math
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Annotated
 
 import msgspec
+from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 from msgspec import Meta
 
 from common import pki
@@ -13,7 +15,7 @@ from common.crypto.paillier import MAX_KEY_BITS, MIN_KEY_BITS, PublicKey, genera
 from common.digests import Hashed, digest_of
 from common.errors import InputError
 from common.identity import Identity
-from common.members import Id, Member
+from common.members import Id, Key, Member
 from common.site import Record
 
 # Replicated sharing needs C(3t+1, t) pieces: 4, 21, then 120.
@@ -25,6 +27,8 @@ class Secrets(Record, frozen=True):
 
     # Of the decryption exponent, by piece number.
     pieces: dict[int, bytes]
+    # The private halves of `Committee.mask_keys`, for the same pieces.
+    mask_keys: dict[int, bytes]
     issuer: pki.Credential
 
     def __repr__(self) -> str:
@@ -41,12 +45,16 @@ class Committee(Hashed, frozen=True, dict=True):
     faults: Annotated[int, Meta(ge=0, le=MAX_FAULTS)]
     modulus: Annotated[bytes, Meta(min_length=MIN_KEY_BITS // 8, max_length=MAX_KEY_BITS // 8)]
     randomiser_base: bytes
+    # One for each piece. Cars seal their masks' seeds to them.
+    mask_keys: tuple[Key, ...]
     # Each member's secrets, sealed to it. The order decides who holds which piece.
     sealed: Annotated[dict[Id, bytes], Meta(min_length=1)]
 
     def __post_init__(self) -> None:
         if len(self.sealed) <= 3 * self.faults:
             raise ValueError("a committee needs more than three members for each fault")
+        if len(self.mask_keys) != math.comb(len(self.sealed), self.faults):
+            raise ValueError("a committee needs a mask key for each piece")
 
     @cached_property
     def members(self) -> tuple[str, ...]:
@@ -93,10 +101,15 @@ def deal_committee(
     dealt = threshold.deal(private, [member.id for member in members], faults)
     modulus, issuer = public.n.to_bytes(key_bits // 8), pki.make_issuer(root, epoch, now)
 
+    mask_keys = [X25519PrivateKey.generate() for _ in range(math.comb(len(members), faults))]
+
     def seal_for(member: Member) -> bytes:
         pieces = {n: piece.to_bytes(key_bits // 8) for n, piece in dealt[member.id].items()}
-        secrets = msgspec.msgpack.encode(Secrets(pieces, issuer))
+        held = {number: mask_keys[number].private_bytes_raw() for number in pieces}
+        secrets = msgspec.msgpack.encode(Secrets(pieces, held, issuer))
         return sealing.seal(member.sealing_key, secrets, _context(epoch, modulus))
 
     sealed = {member.id: seal_for(member) for member in members}
-    return Committee(epoch, faults, modulus, public.encode([public.randomiser_base]), sealed)
+    base = public.encode([public.randomiser_base])
+    public_keys = tuple(key.public_key().public_bytes_raw() for key in mask_keys)
+    return Committee(epoch, faults, modulus, base, public_keys, sealed)

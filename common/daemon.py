@@ -18,7 +18,7 @@ from common.storage import open_storage
 from common.tasks import race
 
 # Runs beside the shell for as long as it does.
-Companion = Callable[[Renewal], Coroutine[Any, Any, None]]
+Companion = Callable[[Shell, Renewal], Coroutine[Any, Any, None]]
 
 
 async def _serve(shell: Shell, config: DaemonConfig, renewal: Renewal, *beside: Companion) -> None:
@@ -30,7 +30,7 @@ async def _serve(shell: Shell, config: DaemonConfig, renewal: Renewal, *beside: 
         if renewal.credential.expires_at < context.now:
             context.log.error("its certificate has expired; see `invite --renew`")
         renewing = keep_renewed(renewal, shell.network, config.certificate_file)
-        await race(shell.run(), renewing, stop.wait(), *(each(renewal) for each in beside))
+        await race(shell.run(), renewing, stop.wait(), *(each(shell, renewal) for each in beside))
 
 
 def run_daemon(

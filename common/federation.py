@@ -10,6 +10,7 @@ from typing import Annotated, Literal
 from msgspec import Meta
 from msgspec.structs import replace
 
+from common.battery.training_terms import TrainingTerms
 from common.brokers import Broker
 from common.committee import Committee
 from common.crypto.oprf import POINT_BYTES
@@ -29,6 +30,7 @@ MAX_CLOUDLETS = 100
 MAX_WORK_BITS = 16
 
 RoundNumber = Annotated[int, Meta(ge=0, lt=2**31)]
+BatteryVerdict = Literal["accepted", "worse", "too-few", "out-of-range", "called-off"]
 
 
 class Roster(Hashed, frozen=True, dict=True):
@@ -79,6 +81,13 @@ class Round(Hashed, frozen=True):
     fleet_size: int
     cohort: Cohort | None = None
     is_over: bool = False
+    # The battery model whose updates it takes, and what came of them.
+    battery_model: Digest | None = None
+    battery_verdict: BatteryVerdict | None = None
+
+    @property
+    def trains_battery(self) -> bool:
+        return self.battery_model is not None and self.battery_verdict is None
 
     @property
     def may_be_opened(self) -> bool:
@@ -90,11 +99,29 @@ class ModelName(Hashed, frozen=True):
     digest: Digest
 
 
+class BatteryStart(Hashed, frozen=True):
+    """What the operator set the fleet to train."""
+
+    # One more than the last, so that an old one cannot be replayed.
+    number: Annotated[int, Meta(ge=1, lt=2**31)]
+    model: Digest
+    checks: Digest
+    terms: TrainingTerms
+
+
 class Progress(Hashed, frozen=True):
     """The latest few of each, oldest first. The last model is the one in use."""
 
     rounds: tuple[Round, ...] = ()
     models: tuple[ModelName, ...] = ()
+    battery_start: BatteryStart | None = None
+    battery_models: tuple[ModelName, ...] = ()
+
+    @property
+    def battery_lineage(self) -> tuple[bytes, ...]:
+        """The operator's model, then those that the fleet has made of it."""
+        start = self.battery_start
+        return (start.model, *(each.digest for each in self.battery_models)) if start else ()
 
     @property
     def round(self) -> Round | None:

@@ -8,9 +8,10 @@ from typing import Annotated, ClassVar, Literal
 
 from msgspec import Meta
 
+from common.crypto.masking import SEALED_SEED_BYTES
 from common.crypto.oprf import POINT_BYTES
 from common.crypto.sealing import OVERHEAD_BYTES
-from common.digests import Digest
+from common.digests import Digest, digest_of
 from common.federation import RoundNumber
 from common.ledger.merkle import Inclusion
 from common.members import Id, Role
@@ -218,11 +219,28 @@ class Receipts(RoundMessage, frozen=True):
         return shelf_of(self.round)
 
 
+class MaskedUpdate(Record, frozen=True, array_like=True):
+    """A car's update to the battery model."""
+
+    # The one that it was trained from.
+    model: Digest
+    masked: bytes
+    seeds: tuple[
+        Annotated[bytes, Meta(min_length=SEALED_SEED_BYTES, max_length=SEALED_SEED_BYTES)], ...
+    ]
+
+    @staticmethod
+    def context(federation_id: str, round_number: int, car: str) -> bytes:
+        """Bound to this, a seed that is copied into another upload does not open."""
+        return digest_of("cloudletchain mask", federation_id, round_number, car)
+
+
 class Upload(RoundMessage, frozen=True):
     KIND, SENDERS, MAX_BYTES = "upload", ("vehicle",), MIB
 
     epoch: int
     ciphertexts: bytes
+    battery: MaskedUpdate | None = None
 
 
 class UploadStored(RoundMessage, frozen=True):
@@ -279,3 +297,27 @@ class Shares(RoundMessage, frozen=True):
     KIND, SENDERS, MAX_BYTES = "shares", ("cloudlet",), 4 * MIB
 
     pieces: dict[int, bytes]
+
+
+class Streams(RoundMessage, frozen=True):
+    """A member's sum of the final cohort's masks, by piece number."""
+
+    KIND, SENDERS, MAX_BYTES = "streams", ("cloudlet",), 4 * MIB
+    ROUTE: ClassVar[Route] = "one"
+
+    pieces: dict[int, bytes]
+
+
+class BatteryModelRequest(Message, frozen=True):
+    KIND, SENDERS, ADDRESS = "battery-model-request", ("vehicle",), "{m.cloudlet}/{sender}"
+
+    cloudlet: Id
+    digest: Digest
+
+
+class BatteryModelReply(Message, frozen=True):
+    KIND, SENDERS, READERS, MAX_BYTES = "battery-model", ("cloudlet",), ("vehicle",), MIB
+    ADDRESS, ROUTE, IDEMPOTENT = "{m.to}/{sender}", "back", True
+
+    to: Id
+    model: bytes

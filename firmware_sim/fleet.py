@@ -10,12 +10,14 @@ from agent.station.core import StationCore
 from agent.vehicle.core import VehicleCore
 from agent.vehicle.ranking import RankedList
 from common.errors import InputError
+from firmware_sim.battery.packs import BATTERY
 from firmware_sim.scenario import Scenario
 from firmware_sim.stage import Stage
 
 
 class Fleet:
-    def __init__(self, stage: Stage, scenario: Scenario) -> None:
+    def __init__(self, stage: Stage, scenario: Scenario, batteries: int = 0) -> None:
+        """The first so many cars watch their `batteries`."""
         self.stage = stage
         self.federation = federation = stage.founding.federation
         self._to_come = deque(scenario.happenings())
@@ -25,9 +27,18 @@ class Fleet:
             stage.start(station, partial(StationCore, site=site, demands=demands))
             for station, site in stage.founding.sites.items()
         ]
+        cars = zip(federation.vehicles, scenario.cars, strict=True)
         self.vehicles = [
-            stage.start(member, partial(VehicleCore, car=car, demands=demands))
-            for member, car in zip(federation.vehicles, scenario.cars, strict=True)
+            stage.start(
+                member,
+                partial(
+                    VehicleCore,
+                    car=car,
+                    demands=demands,
+                    battery=BATTERY if at < batteries else None,
+                ),
+            )
+            for at, (member, car) in enumerate(cars)
         ]
 
     def jump_to(self, moment: float) -> None:

@@ -21,10 +21,10 @@ def clipping_fault(schema: Schema, party: Party, rows: Integers) -> str | None:
     return None if np.all(norms <= limit) else f"a row is longer than the clip norm {limit}"
 
 
-def draw_fault(draw: Floats) -> str | None:
+def draw_fault(draw: Floats, fewest: int = AUDITED_DRAW) -> str | None:
     """Whether a draw that should be standard normal has the right size and no offset."""
     count, surprise = len(draw), -math.log(FALSE_ALARM_RATE)
-    if count < AUDITED_DRAW:
+    if count < fewest:
         return f"the noise has {count} values, too few to measure"
     # Laurent and Massart's tail bounds for a chi-squared sum, which hold at any length.
     spread = 2 * math.sqrt(count * surprise)

@@ -12,13 +12,20 @@ import numpy as np
 from gmpy2 import mpz
 
 from agent.audit import checks
+from agent.audit.steps import training_fault
+from agent.battery.job import Steps
 from agent.config import PrivacyDemands
+from common.battery.published import floats_of
+from common.battery.training_terms import NOISE_MULTIPLIER, TrainingTerms, update_of
 from common.context import Context
+from common.crypto import masking
 from common.crypto.paillier import Encryptor, encryptor_for
-from common.messages import Upload
+from common.digests import Digest
+from common.messages import MaskedUpdate, Upload
 from common.model import privacy
 from common.model.layout import Integers, Layout, Segment
 from common.model.schema import Floats, Party
+from common.site import Record
 
 
 class BlockedError(Exception):
@@ -36,6 +43,14 @@ class Draft:
     draw: Floats
     # The rows' own sums plus noise, for every slot.
     slots: Integers
+
+
+class ClearedUpdate(Record, frozen=True):
+    """An update to the battery model, which the gate has itself summed from audited steps."""
+
+    model: Digest
+    terms: TrainingTerms
+    values: bytes
 
 
 class Gate:
@@ -93,7 +108,25 @@ class Gate:
         self._pass(checks.clipping_fault(layout.schema, party, row[np.newaxis]))
         return layout.encrypt_receipt(row, encryptor)
 
-    def release_upload(self, draft: Draft) -> Upload:
+    def battery_refusal(self, terms: TrainingTerms) -> str | None:
+        if terms.noise_multiplier >= NOISE_MULTIPLIER:
+            return None
+        return f"they ask for noise {terms.noise_multiplier:g}, under {NOISE_MULTIPLIER}"
+
+    def clear_training(self, model: bytes, terms: TrainingTerms, steps: Steps) -> ClearedUpdate:
+        if (refusal := self.battery_refusal(terms)) is not None:
+            raise BlockedError(refusal)
+        self._pass(training_fault(steps, terms))
+        update = update_of(np.stack([floats_of(step.noised) for step in steps]))
+        return ClearedUpdate(model, terms, update.astype("<i4").tobytes())
+
+    def _masked(self, update: ClearedUpdate, round_number: int) -> MaskedUpdate:
+        federation, car = self._context.federation, self._context.identity.id
+        bound_to = MaskedUpdate.context(federation.id, round_number, car)
+        values, keys = np.frombuffer(update.values, "<i4"), federation.committee.mask_keys
+        return MaskedUpdate(update.model, *masking.mask(values, keys, bound_to))
+
+    def release_upload(self, draft: Draft, update: ClearedUpdate | None = None) -> Upload:
         federation, layout = self._context.federation, self._context.federation.layout
         if len(draft.rows) > federation.terms.max_visits:
             self._pass("the upload holds more visits than a round allows")
@@ -104,4 +137,5 @@ class Gate:
         self._pass(checks.application_fault(added, draft.draw, deviations))
         encryptor = encryptor_for(layout.key, layout.ciphertext_count)
         ciphertexts = layout.encrypt_upload(draft.slots, draft.encrypted, encryptor)
-        return Upload(draft.round, federation.committee.epoch, ciphertexts)
+        masked = None if update is None else self._masked(update, draft.round)
+        return Upload(draft.round, federation.committee.epoch, ciphertexts, masked)

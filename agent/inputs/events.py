@@ -3,6 +3,7 @@
 Times are seconds since the epoch. An amount is kWh at a charger and litres at a pump.
 """
 
+from itertools import pairwise
 from typing import Annotated
 
 from msgspec import Meta
@@ -37,8 +38,37 @@ class Reading(Conditions, frozen=True, kw_only=True, tag="reading"):
 
     charge_level: Level
     fuel_level: Level | None = None
-    # Capacity now over capacity when new.
-    battery_health: Annotated[float, Meta(gt=0, le=1.2)] = 1.0
+    # Capacity now over capacity when new, as the BMS has it.
+    battery_health: Annotated[float, Meta(gt=0, le=1.2)] | None = None
+
+
+class BatterySamples(Request, frozen=True, kw_only=True, tag="battery"):
+    """The pack's signals since the last such event, a column each."""
+
+    time_s: Annotated[tuple[Timestamp, ...], Meta(min_length=1)]
+    # Positive charges the battery.
+    current_a: tuple[Annotated[float, Meta(ge=-1e6, le=1e6)], ...]
+    voltage_v: tuple[Annotated[float, Meta(ge=-1e6, le=1e6)], ...]
+    temperature_c: tuple[Annotated[float, Meta(ge=-1e6, le=1e6)] | None, ...] | None = None
+    charge_level: tuple[Level | None, ...] | None = None
+
+    @property
+    def columns(self) -> tuple[tuple[float | None, ...], ...]:
+        unknown = (None,) * len(self.time_s)
+        optional = (
+            unknown if each is None else each for each in (self.temperature_c, self.charge_level)
+        )
+        return (self.time_s, self.current_a, self.voltage_v, *optional)
+
+    def __post_init__(self) -> None:
+        if len(set(map(len, self.columns))) > 1:
+            raise ValueError("every column needs as many values as `time_s`")
+        if any(earlier >= later for earlier, later in pairwise(self.time_s)):
+            raise ValueError("`time_s` has to rise")
+
+
+class AskHealth(Request, frozen=True, kw_only=True, tag="health"):
+    """Asks for the battery's health, its history and the life that is left."""
 
 
 class VisitMade(Conditions, frozen=True, kw_only=True, tag="visit"):

@@ -1,8 +1,14 @@
 """A vehicle agent: answers the driver from lists ranked on board, and learns from its visits."""
 
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
 from agent.audit.gate import Gate
-from agent.config import Car, PrivacyDemands
+from agent.config import Battery, Car, PrivacyDemands
 from agent.inputs.events import (
+    AskHealth,
+    BatterySamples,
     ClaimStation,
     ClearAudit,
     Reading,
@@ -24,34 +30,54 @@ from common.errors import InputError
 from common.geo import distance_km
 from common.receipts import visit_identifier
 
+if TYPE_CHECKING:
+    from agent.battery.monitor import Monitor
+
 # A visit further than this from every station was at home, or outside the federation.
 SITE_RADIUS_KM = 0.3
 READING_LIFETIME_S = 900.0
 
+Command = Reading | VisitMade | BatterySamples | AskHealth | Recommend | ClaimStation | ClearAudit
+
 
 class VehicleCore(Core):
-    REQUESTS = Status | Reading | VisitMade | Recommend | ClaimStation | ClearAudit
+    REQUESTS = Status | Command
     USES_EVERY_BROKER = False
 
-    def __init__(self, context: Context, car: Car, demands: PrivacyDemands) -> None:
+    def __init__(
+        self, context: Context, car: Car, demands: PrivacyDemands, battery: Battery | None = None
+    ) -> None:
         self.car = car
         self.ledger = LightClient(context)
         self.models = self.ledger.models
         self.gate = Gate(context, demands)
-        self.learner = Learner(context, self.gate, self.ledger)
+        self.battery: Monitor | None = None
+        if battery is not None:
+            # ONNX takes some 30 MB, which a car without it is spared.
+            from agent.battery import monitor
+
+            self.battery = monitor.Monitor(context, car, battery, self.gate, self.ledger)
+        trainee = None if self.battery is None else self.battery.trainee
+        self.learner = Learner(context, self.gate, self.ledger, trainee)
         self._history = CarHistory(car, context.federation.schema, context.state)
         self._lists = Lists(context, self.ledger)
         self._claimer = Claimer(context, self._lists)
         # With its time. Never stored, so the state file holds no route.
         self._reading: tuple[Reading, float] | None = None
-        super().__init__(context, [self.ledger, self._lists, self._claimer, *self.learner.duties])
+        watching = () if self.battery is None else self.battery.duties
+        duties = [self.ledger, self._lists, self._claimer, *watching, *self.learner.duties]
+        super().__init__(context, duties)
 
-    def _act(self, request: Reading | VisitMade | Recommend | ClaimStation | ClearAudit) -> object:
+    def _act(self, request: Command) -> object:
         match request:
             case Reading():
                 self._read(request)
             case VisitMade():
                 return {"kept_for_learning": self._record(request)}
+            case BatterySamples():
+                self._monitor().add(request)
+            case AskHealth():
+                return self._monitor().report()
             case Recommend():
                 return self._recommend()
             case ClaimStation():
@@ -59,6 +85,11 @@ class VehicleCore(Core):
             case ClearAudit():
                 self.gate.clear_failure()
         return None
+
+    def _monitor(self) -> "Monitor":
+        if self.battery is None:
+            raise InputError("this car's config has no [battery] section")
+        return self.battery
 
     def _zones_around(self, reading: Reading) -> tuple[str, ...]:
         federation = self.context.federation
@@ -74,6 +105,8 @@ class VehicleCore(Core):
         if self.car.tank is not None and reading.fuel_level is None:
             raise InputError("this car has a tank, so a reading needs its `fuel_level`")
         self._reading = (reading, self.context.now)
+        if self.battery is not None and reading.battery_health is not None:
+            self.battery.history.note_bms(reading.battery_health)
         if self._lists.feeds:
             self._lists.follow(self._zones_around(reading))
 
@@ -82,6 +115,8 @@ class VehicleCore(Core):
         if self._reading is None or abs(now - self._reading[1]) > READING_LIFETIME_S:
             raise InputError("no recent position and charge level: send a reading first")
         reading, _ = self._reading
+        if self.battery is not None:
+            reading = replace(reading, battery_health=self.battery.history.health_for_range())
         self._lists.want(self._lists.feeds or self._zones_around(reading))
         ranker = Ranker(
             car=self.car,

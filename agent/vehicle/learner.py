@@ -1,10 +1,11 @@
 """A car's side of a round: align, pass the audit, upload once, and account for what was spent.
 
-A visit is marked spent in the same commit that stores the upload, before anything is sent. It is
-released only by a final block that leaves that upload out.
+A visit, or a battery window, is marked spent in the same commit that stores the upload, before
+anything is sent. A visit is released only by a final block that leaves that upload out.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING
 
 from gmpy2 import mpz
 from msgspec.structs import replace
@@ -25,6 +26,9 @@ from common.schedule import oldest_period_in
 from common.site import Record
 from common.wire import Signed
 
+if TYPE_CHECKING:
+    from agent.battery.trainee import Trainee
+
 
 class PrivacySpent(Record, frozen=True):
     uploads: int
@@ -36,12 +40,15 @@ class PrivacySpent(Record, frozen=True):
 
 
 class Learner(Duty):
-    def __init__(self, context: Context, gate: Gate, ledger: LightClient) -> None:
+    def __init__(
+        self, context: Context, gate: Gate, ledger: LightClient, trainee: "Trainee | None" = None
+    ) -> None:
         super().__init__(context)
         self.delivery = Delivery(context, ledger, self._release)
         self.rounds = self.delivery.rounds
         self._gate = gate
         self._ledger = ledger
+        self._trainee = trainee
         self._visits = context.state.table("visits", CarVisit)
         self._alignment: Alignment | None = None
 
@@ -135,11 +142,14 @@ class Learner(Duty):
         between_stations: Mapping[Segment, Sequence[mpz]],
     ) -> None:
         number = alignment.round
+        update = None if self._trainee is None else self._trainee.update_for_round()
         try:
             draft = draft_upload(self.federation, number, matches, between_stations)
-            upload = self._gate.release_upload(draft)
+            upload = self._gate.release_upload(draft, update)
         except BlockedError:
             return
+        if self._trainee is not None and update is not None:
+            self._trainee.spend()
         # Unmatched visits are spent too: asking for them again would show that they had missed.
         self._mark(alignment.tried(), number)
         participation = Participation(

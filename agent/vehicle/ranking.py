@@ -99,7 +99,7 @@ class Ranker:
 
     def __post_init__(self) -> None:
         car, reading = self.car, self.reading
-        capacity_kwh = car.battery_kwh * reading.battery_health
+        capacity_kwh = car.battery_kwh * (reading.battery_health or 1.0)
         room_kwh = (car.target_charge_level - reading.charge_level) * capacity_kwh
         if room_kwh / car.kwh_per_km < LEAST_GAIN_KM:
             room_kwh = (1 - reading.charge_level) * capacity_kwh

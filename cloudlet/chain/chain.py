@@ -7,7 +7,7 @@ from itertools import count
 
 from msgspec.structs import replace
 
-from cloudlet.chain import round_rules, rules
+from cloudlet.chain import battery_rules, round_rules, rules
 from common.federation import Federation
 from common.ledger import merkle
 from common.ledger.blocks import (
@@ -25,8 +25,10 @@ from common.ledger.proofs import Checkpoint, Proof
 from common.ledger.transactions import (
     CommitCohort,
     Enrol,
+    PublishBattery,
     PublishModel,
     RefusedError,
+    StartBattery,
     Transaction,
     require,
 )
@@ -66,7 +68,7 @@ class Chain:
         self.head = genesis.final
         # The blocks that changed the roster, which a proof cannot skip.
         self.handovers: list[Checkpoint] = []
-        # By digest or root: the models and rolls that the federation still names.
+        # By digest or root: the models, check set and rolls that the federation still names.
         self.annexes: dict[bytes, bytes] = {}
         # The last height at which each part of the federation, or each zone, changed.
         self.changed_at = {"anything": 0, "committee": 0, "progress": 0}
@@ -186,10 +188,14 @@ class Chain:
                     self.enrolments[member.id] = (self.height, position)
                 case CommitCohort(cohort=cohort):
                     self.annexes[cohort.root] = transaction.annex
-                case PublishModel(digest=bytes(digest)):
+                case PublishModel(digest=bytes(digest)) | PublishBattery(digest=bytes(digest)):
                     self.annexes[digest] = transaction.annex
+                case StartBattery(start=start):
+                    parts = battery_rules.parts_of(transaction.annex)
+                    self.annexes[start.model], self.annexes[start.checks] = parts
         progress = self.federation.progress
-        named = [model.digest for model in progress.models]
+        named = [model.digest for model in progress.models] + [*progress.battery_lineage]
+        named += [progress.battery_start.checks] if progress.battery_start else []
         named += [each.cohort.root for each in progress.rounds if each.cohort is not None]
         self.annexes = {name: self.annexes[name] for name in named if name in self.annexes}
 

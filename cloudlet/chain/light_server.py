@@ -10,7 +10,7 @@ from common.digests import DIGEST_BYTES
 from common.ledger import merkle
 from common.ledger.messages import Notice, SyncReply, SyncRequest
 from common.members import ANY_CLOUDLET
-from common.messages import CohortReply, CohortRequest
+from common.messages import BatteryModelReply, BatteryModelRequest, CohortReply, CohortRequest
 from common.quota import RateLimit
 from common.sequences import chunks
 from common.wire import Signed
@@ -30,12 +30,18 @@ class LightServer(Duty):
         self._may_notice = True
 
     def handlers(self) -> Handlers:
-        return {SyncRequest: self._on_sync, CohortRequest: self._on_cohort, Notice: self._on_notice}
+        return {
+            SyncRequest: self._on_sync,
+            CohortRequest: self._on_cohort,
+            Notice: self._on_notice,
+            BatteryModelRequest: self._on_battery_model,
+        }
 
     def topics(self) -> Iterable[str]:
         me, topic = self.context.identity.id, self.context.topic
         yield from (topic(SyncRequest, asked, "+") for asked in (me, ANY_CLOUDLET))
-        yield from (topic(CohortRequest, me, "+"), topic(Notice, me))
+        yield from (topic(kind, me, "+") for kind in (CohortRequest, BatteryModelRequest))
+        yield topic(Notice, me)
 
     def last_will(self) -> Packet:
         return self.context.pack(Notice(0, is_gone=True))
@@ -73,6 +79,11 @@ class LightServer(Duty):
                 heartbeats=self._catch_up.heartbeats() if request.wants_heartbeats else (),
             )
         )
+
+    def _on_battery_model(self, signed: Signed[BatteryModelRequest]) -> None:
+        self._limit.spend(signed.sender, REQUESTS_PER_SECOND)
+        if (digest := signed.message.digest) in self.federation.progress.battery_lineage:
+            self.context.send(BatteryModelReply(signed.sender, self._chain.annexes[digest]))
 
     def _on_cohort(self, signed: Signed[CohortRequest]) -> None:
         self._limit.spend(signed.sender)

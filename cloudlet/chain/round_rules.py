@@ -5,6 +5,7 @@ from itertools import pairwise
 import msgspec
 from msgspec.structs import replace
 
+from cloudlet.chain import battery_rules
 from common.digests import DIGEST_BYTES
 from common.federation import Cohort, Federation, ModelName, Progress, Round
 from common.ledger import merkle
@@ -12,10 +13,12 @@ from common.ledger.transactions import (
     Action,
     CommitCohort,
     OpenRound,
+    PublishBattery,
     PublishModel,
     RefusedError,
     RollBack,
     RoundAction,
+    StartBattery,
     require,
 )
 from common.model.published import decode_model, model_digest
@@ -48,6 +51,8 @@ def require_annex(federation: Federation, action: Action, annex: bytes) -> None:
         # Every car pays for these bytes.
         require(msgspec.msgpack.encode(model) == annex, "the model is padded")
         require(model.round == action.round, "the model is of another round")
+    elif isinstance(action, StartBattery | PublishBattery):
+        battery_rules.require_annex(action, annex)
     else:
         require(not annex, "a transaction has an annex that it does not name")
 
@@ -95,7 +100,13 @@ def advanced(federation: Federation, action: RoundAction, at: float) -> Progress
     progress, current = federation.progress, federation.progress.round
     if isinstance(action, OpenRound):
         require(action == due_opening(federation, at), "no such round is due")
-        opened = Round(action.round, action.epoch, action.min_cohort, len(federation.vehicles))
+        opened = Round(
+            action.round,
+            action.epoch,
+            action.min_cohort,
+            len(federation.vehicles),
+            battery_model=next(reversed(progress.battery_lineage), None),
+        )
         return replace(progress, rounds=(*ended(progress).rounds, opened)[-KEPT_ROUNDS:])
     if current is None or current.number != action.round:
         raise RefusedError(f"round {action.round} is not under way")
@@ -104,12 +115,35 @@ def advanced(federation: Federation, action: RoundAction, at: float) -> Progress
         is_too_small = action.cohort.size < current.min_cohort
         return _with_round(progress, replace(current, cohort=action.cohort, is_over=is_too_small))
     require(current.may_be_opened, "the round has no cohort")
+    is_battery = isinstance(action, PublishBattery)
+    require(current.trains_battery == is_battery, "the battery's verdict comes first, and once")
+    if isinstance(action, PublishBattery):
+        if action.digest is not None:
+            models = (*progress.battery_models, ModelName(action.round, action.digest))
+            progress = replace(progress, battery_models=models[-KEPT_MODELS:])
+        return _with_round(progress, replace(current, battery_verdict=action.verdict))
     if action.digest is not None:
         models = (*progress.models, ModelName(action.round, action.digest))
         progress = replace(progress, models=models[-KEPT_MODELS:])
     return ended(progress)
 
 
+def _battery_called_off(progress: Progress) -> Progress:
+    """Its updates are of a model that is no longer in use."""
+    current = progress.round
+    if current is None or not current.trains_battery:
+        return progress
+    return _with_round(progress, replace(current, battery_verdict="called-off"))
+
+
+def battery_started(progress: Progress, action: StartBattery) -> Progress:
+    last = 0 if progress.battery_start is None else progress.battery_start.number
+    require(action.start.number == last + 1, "another battery model was started meanwhile")
+    return _battery_called_off(replace(progress, battery_start=action.start, battery_models=()))
+
+
 def rolled_back(progress: Progress, action: RollBack) -> Progress:
+    if progress.battery_models[-1:] == (action.model,):
+        return _battery_called_off(replace(progress, battery_models=progress.battery_models[:-1]))
     require(progress.models[-1:] == (action.model,), "that is not the model in use")
     return replace(progress, models=progress.models[:-1])

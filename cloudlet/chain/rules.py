@@ -21,6 +21,7 @@ from common.ledger.transactions import (
     Revoke,
     RollBack,
     RoundAction,
+    StartBattery,
     Transaction,
     require,
 )
@@ -78,6 +79,8 @@ class Draft:
                 self._deal(action)
             case RollBack():
                 self._progress = round_rules.rolled_back(self._progress, action)
+            case StartBattery():
+                self._progress = round_rules.battery_started(self._progress, action)
             case _:
                 require(self._is_first, "a round's transaction is not the first of its block")
                 self._progress = round_rules.advanced(self._base, action, self._at)
@@ -198,6 +201,7 @@ class Draft:
         require(committee.epoch == self._committee.epoch + 1, "it is not for the next key epoch")
         are_validators = set(committee.members) <= self._roster.validators.keys()
         require(are_validators, "the committee names a cloudlet that is not registered")
+        require(all(map(sealing.can_seal_to, committee.mask_keys)), "a mask key is unusable")
         try:
             privacy.require_round_headroom(
                 base.schema, base.terms, committee_faults=committee.faults

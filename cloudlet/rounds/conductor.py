@@ -6,6 +6,7 @@ import msgspec
 
 from cloudlet.chain import round_rules
 from cloudlet.chain.chain import Chain
+from cloudlet.rounds.averaging import Averaging
 from cloudlet.rounds.opening import Opening, next_model
 from cloudlet.rounds.uploads import HeldUpload, Uploads
 from common.context import Context
@@ -14,6 +15,7 @@ from common.digests import DIGEST_BYTES
 from common.ledger.transactions import (
     CommitCohort,
     OpenRound,
+    PublishBattery,
     PublishModel,
     RoundAction,
     Transaction,
@@ -23,11 +25,19 @@ from common.sequences import chunks
 
 
 class RoundConductor(Duty):
-    def __init__(self, context: Context, chain: Chain, uploads: Uploads, opening: Opening) -> None:
+    def __init__(
+        self,
+        context: Context,
+        chain: Chain,
+        uploads: Uploads,
+        opening: Opening,
+        averaging: Averaging,
+    ) -> None:
         super().__init__(context)
         self._chain = chain
         self._uploads = uploads
         self._opening = opening
+        self._averaging = averaging
         # The next step waits `t_pool` like any transaction.
         self._ripens_at: float | None = None
         self._is_ripe = False
@@ -35,11 +45,16 @@ class RoundConductor(Duty):
         self._gathered: tuple[bytes, list[HeldUpload] | None] = (b"", None)
         self._held_then = 0
 
+    def _can_publish(self) -> bool:
+        current, cohort = self.federation.progress.round, self._opening.current
+        if current is not None and current.trains_battery:
+            return self._averaging.outcome is not None
+        return cohort is not None and cohort.is_opened
+
     def _is_pending(self) -> bool:
-        federation, now, cohort = self.federation, self.context.now, self._opening.current
-        is_opened = cohort is not None and cohort.is_opened
+        federation, now = self.federation, self.context.now
         is_opening = round_rules.due_opening(federation, now) is not None
-        return is_opened or is_opening or round_rules.is_cohort_due(federation, now)
+        return self._can_publish() or is_opening or round_rules.is_cohort_due(federation, now)
 
     def on_ledger(self) -> None:
         self._gathered = (b"", None)
@@ -60,10 +75,12 @@ class RoundConductor(Duty):
         return self._is_ripe
 
     def transaction(self) -> Transaction | None:
-        current, cohort = self.federation.progress.round, self._opening.current
+        current = self.federation.progress.round
         if not self._is_ripe:
             return None
-        if current is not None and cohort is not None and cohort.is_opened:
+        if current is not None and (outcome := self._averaging.outcome) is not None:
+            return outcome.transaction(current.number)
+        if current is not None and self._can_publish():
             model = self._next_model()
             annex = b"" if model is None else msgspec.msgpack.encode(model)
             digest = None if model is None else model_digest(annex)
@@ -96,7 +113,10 @@ class RoundConductor(Duty):
             return self.federation.schedule.opens_at(action.round) <= self.context.now
         if isinstance(action, CommitCohort):
             return self._approves_cohort(action, annex, miner)
-        if self._opening.current is None or not self._opening.current.is_opened:
+        if isinstance(action, PublishBattery):
+            outcome = self._averaging.outcome
+            return None if outcome is None else outcome.allows(action)
+        if not self._can_publish():
             return None
         own = self._next_model()
         if own is None or action.digest is None:

@@ -69,7 +69,8 @@ class Unsealing:
 
     round: int
     roll: list[bytes]
-    is_multiplying: bool = False
+    # None until all are here.
+    uploads: list[HeldUpload] | None = None
     product: list[mpz] | None = None
     own: Shares | None = None
     is_opened: bool = False
@@ -119,10 +120,10 @@ class Opening(Duty):
             return
         if cohort.product is not None:
             self._open(cohort, cohort.product)
-        elif not cohort.is_multiplying and not self._uploads.is_fetching:
+        elif cohort.uploads is None and not self._uploads.is_fetching:
             uploads = self._uploads.gather(cohort.roll, self._chain.head.header.miner)
             if uploads is not None and len({each.car for each in uploads}) == len(uploads):
-                cohort.is_multiplying = True
+                cohort.uploads = uploads
                 self.context.jobs.append(self._multiply(self.federation, cohort, uploads))
 
     def _multiply(
@@ -131,7 +132,9 @@ class Opening(Duty):
         layout = federation.layout
         product = [mpz(1)] * layout.ciphertext_count
         for some in chunks(uploads, UPLOADS_PER_SLICE):
-            product = layout.add([product, *(layout.key.split(each.ciphertexts) for each in some)])
+            product = layout.add(
+                [product, *(layout.key.split(each.upload.ciphertexts) for each in some)]
+            )
             yield
         answer: dict[int, bytes] = {}
         secrets = federation.committee.secrets_of(self.context.identity)

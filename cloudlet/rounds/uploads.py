@@ -9,6 +9,8 @@ from collections.abc import Iterable, Sequence
 from itertools import islice
 
 from common import wire
+from common.battery.training_terms import is_asked
+from common.battery.windows import SMALL
 from common.context import Context
 from common.core import Duty, Handlers
 from common.errors import BadMessageError
@@ -37,8 +39,8 @@ class HeldUpload(Record, frozen=True, array_like=True):
     is_acknowledged: bool
 
     @property
-    def ciphertexts(self) -> bytes:
-        return wire.unpack(Upload, self.payload)[1].ciphertexts
+    def upload(self) -> Upload:
+        return wire.unpack(Upload, self.payload)[1]
 
 
 class Uploads(Duty):
@@ -84,6 +86,14 @@ class Uploads(Duty):
         )
         if current is None or (upload.round, upload.epoch) != (current.number, current.epoch):
             raise BadMessageError("unexpected", f"it is for key epoch {upload.epoch}")
+        if upload.battery is not None:
+            if not is_asked(self.federation.id, current.number, current.fleet_size, signed.sender):
+                raise BadMessageError("over_quota", "it was not asked for a battery update")
+            # Not whether the round still trains: every cloudlet has to judge an upload alike.
+            shape = (upload.battery.model, len(upload.battery.masked), len(upload.battery.seeds))
+            pieces = len(self.federation.committee.mask_keys)
+            if shape != (current.battery_model, 4 * SMALL.parameters, pieces):
+                raise BadMessageError("malformed", "its battery update is not for this round")
         try:
             layout.key.decode(upload.ciphertexts, layout.ciphertext_count)
         except ValueError as error:

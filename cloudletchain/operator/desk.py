@@ -25,6 +25,7 @@ from common.schedule import DAY_S
 from common.sequences import chunks
 
 POLL_S = 0.1
+# It doubles, so as not to add to an overload.
 SUBMIT_AGAIN_S = 2.0
 # One reply may leave a cloudlet's heartbeat out, so the others get this long to bring it.
 DOUBT_S = 0.5
@@ -96,12 +97,12 @@ class Desk:
         tls = mqtt.tls_context(self.federation.root_certificate, credential)
         brokers = list(self.brokers.values())
         session = Session(self.federation.id, self.identity, brokers, tls, self._timeout_s)
-        is_submitting, submit_at = bool(submitted), 0.0
+        is_submitting, submit_at, pause_s = bool(submitted), 0.0, SUBMIT_AGAIN_S
 
         def requests() -> Iterator[Message]:
-            nonlocal submit_at
+            nonlocal submit_at, pause_s
             if time.monotonic() >= submit_at:
-                submit_at = time.monotonic() + SUBMIT_AGAIN_S
+                submit_at, pause_s = time.monotonic() + pause_s, 2 * pause_s
                 yield from map(Submission, chunks(tuple(submitted.values()), MAX_TRANSACTIONS))
             yield BlocksRequest(ANY_CLOUDLET, self.chain.height)
 
@@ -121,7 +122,7 @@ class Desk:
                 f"ledger needs {roster.quorum}; are they running, with their clocks right?"
             )
 
-    def submit(self, actions: Sequence[OperatorAction]) -> list[str]:
+    def submit(self, actions: Sequence[OperatorAction], annex: bytes = b"") -> list[str]:
         """Returns the transactions' ids once all are final. If one breaks a rule, none is sent."""
         draft, key = rules.Draft(self.federation, time.time()), self.identity.signing_key
         try:
@@ -129,7 +130,9 @@ class Desk:
                 draft.apply(action)
         except RefusedError as error:
             raise InputError(str(error)) from None
-        transactions = [Transaction.signed(self.federation.id, each, key) for each in actions]
+        transactions = [
+            Transaction.signed(self.federation.id, each, key, annex) for each in actions
+        ]
         if any(transaction.size > MAX_BLOCK_BYTES for transaction in transactions):
             raise InputError("that is more than one block holds; do it in parts")
         self.deliver(transactions)

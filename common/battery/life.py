@@ -5,20 +5,19 @@ anywhere in a battery's life. The graph answers on the scale of `to_log_ratio`, 
 """
 
 from functools import cache
-from importlib.resources import files
+from pathlib import Path
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from common.battery.log import Series
-from common.battery.runtime import open_session
+from common.battery.pack import DEFAULT_END_OF_LIFE, HIGHEST_END_OF_LIFE, LOWEST_END_OF_LIFE
+from common.battery.runtime import MAX_FILE_BYTES, SHIPPED, LoadError, open_session
+from common.config import read_file
 from common.errors import InputError
 from common.site import Record
 
-DEFAULT_END_OF_LIFE = 0.8
-# Few training cells were measured below 0.71, and many start little above 0.9.
-LOWEST_END_OF_LIFE = 0.7
-HIGHEST_END_OF_LIFE = 0.9
+LIFE_FILE = "life.onnx"
 MIN_POINTS = 10
 MIN_SPAN_CYCLES = 5.0
 # The model does not tell larger counts apart, so no history has too many points.
@@ -69,9 +68,16 @@ class LifeModel:
         self._session = open_session(graph)
 
     @classmethod
+    def load(cls, folder: Path) -> Self:
+        try:
+            return cls(read_file(folder / LIFE_FILE, MAX_FILE_BYTES))
+        except LoadError:
+            raise InputError(f"{folder / LIFE_FILE}: it is damaged") from None
+
+    @classmethod
     @cache
     def shipped(cls) -> Self:
-        return cls(files("common.battery").joinpath("shipped/life.onnx").read_bytes())
+        return cls.load(SHIPPED)
 
     def predict(
         self, cycles: Series, health: Series, end_of_life: float = DEFAULT_END_OF_LIFE

@@ -22,3 +22,12 @@ class BatteryLog:
     temperature_c: Series
     # None if the source counts no cycles.
     cycle: NDArray[np.int64] | None = None
+    # From 0 to 1, as the car's BMS has it. It serves only to label windows for training.
+    charge_level: Series | None = None
+
+    def __len__(self) -> int:
+        return len(self.time_s)
+
+    def __getitem__(self, rows: slice | NDArray[np.bool_]) -> "BatteryLog":
+        columns = vars(self).values()
+        return BatteryLog(*(None if each is None else each[rows] for each in columns))  # type: ignore[arg-type]

@@ -10,8 +10,13 @@ from numpy.typing import NDArray
 MAX_DEVIATIONS = math.sqrt(2 * 53 * math.log(2))
 
 
+def uniform(count: int) -> NDArray[np.float64]:
+    """Above 0, and up to 1."""
+    bits = np.frombuffer(os.urandom(8 * count), dtype=np.uint64)
+    return ((bits >> np.uint64(11)) + 1) / 2.0**53
+
+
 def standard_normal(count: int) -> NDArray[np.float64]:
-    bits = np.frombuffer(os.urandom(16 * count), dtype=np.uint64).reshape(2, count)
-    radial, angular = ((bits >> np.uint64(11)) + 1) / 2.0**53
+    radial, angular = uniform(2 * count).reshape(2, count)
     normal: NDArray[np.float64] = np.sqrt(-2 * np.log(radial)) * np.cos(2 * np.pi * angular)
     return normal

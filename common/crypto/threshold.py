@@ -54,19 +54,28 @@ def answer(key: PublicKey, pieces: Mapping[int, int], ciphertexts: Sequence[mpz]
     }
 
 
-def combine(
-    key: PublicKey, members: Sequence[str], faults: int, answers: Mapping[str, Answer]
-) -> list[mpz] | None:
-    """The roots, or None until every piece has `faults` + 1 holders who agree."""
-    size = key.bits // 8
+def agreed(
+    members: Sequence[str], faults: int, answers: Mapping[str, Answer]
+) -> list[bytes] | None:
+    """Each piece's share, or None until every piece has `faults` + 1 holders who agree."""
     shares = []
     for number, holders in enumerate(holders_of_pieces(members, faults)):
         votes = Counter(answers[h][number] for h in holders if number in answers.get(h, ()))
-        agreed = next((share for share, count in votes.items() if count > faults), None)
-        if agreed is None:
+        share = next((share for share, count in votes.items() if count > faults), None)
+        if share is None:
             return None
-        shares.append([mpz.from_bytes(each) for each in chunks(agreed, size)])
-    return [key.add(factors) % key.n for factors in zip(*shares, strict=True)]
+        shares.append(share)
+    return shares
+
+
+def combine(
+    key: PublicKey, members: Sequence[str], faults: int, answers: Mapping[str, Answer]
+) -> list[mpz] | None:
+    """The roots, once the holders have agreed."""
+    if (shares := agreed(members, faults, answers)) is None:
+        return None
+    parts = ([mpz.from_bytes(each) for each in chunks(share, key.bits // 8)] for share in shares)
+    return [key.add(factors) % key.n for factors in zip(*parts, strict=True)]
 
 
 def decrypt(key: PublicKey, ciphertext: mpz, root: mpz) -> int:

@@ -10,7 +10,7 @@ from msgspec import Meta
 from common.brokers import Address, Broker
 from common.committee import Committee
 from common.digests import Digest, Hashed, digest_of
-from common.federation import Cohort, ModelName, RoundNumber
+from common.federation import BatteryStart, BatteryVerdict, Cohort, ModelName, RoundNumber
 from common.members import Id, Key, Member, Place
 from common.schedule import Timestamp
 from common.site import Record
@@ -82,9 +82,15 @@ class Deal(Act, frozen=True, tag="deal"):
 
 
 class RollBack(Act, frozen=True, tag="roll-back"):
-    """Withdraws the model in use."""
+    """Withdraws the station model, or the battery model, that is in use."""
 
     model: ModelName
+
+
+class StartBattery(Act, frozen=True, tag="start-battery"):
+    """Its annex is the array of the model and the check set."""
+
+    start: BatteryStart
 
 
 class OpenRound(Act, frozen=True, tag="open-round"):
@@ -107,9 +113,17 @@ class PublishModel(Act, frozen=True, tag="publish-model"):
     digest: Digest | None
 
 
-OperatorAction = Revoke | AddSites | Deal | RollBack
+class PublishBattery(Act, frozen=True, tag="publish-battery"):
+    """Comes before the round's PublishModel. Its annex is the model, if that was accepted."""
+
+    round: RoundNumber
+    verdict: BatteryVerdict
+    digest: Digest | None
+
+
+OperatorAction = Revoke | AddSites | Deal | RollBack | StartBattery
 # Unsigned: a miner makes them, and each validator checks them against what it holds itself.
-RoundAction = OpenRound | CommitCohort | PublishModel
+RoundAction = OpenRound | CommitCohort | PublishBattery | PublishModel
 Action = Enrol | Register | OperatorAction | RoundAction
 
 _ACTIONS: msgspec.msgpack.Decoder[Action] = msgspec.msgpack.Decoder(Action)
@@ -128,9 +142,11 @@ class Transaction(Record, frozen=True, array_like=True):
         return cls(msgspec.msgpack.encode(action), b"", annex)
 
     @classmethod
-    def signed(cls, federation_id: str, action: Action, key: Ed25519PrivateKey) -> "Transaction":
+    def signed(
+        cls, federation_id: str, action: Action, key: Ed25519PrivateKey, annex: bytes = b""
+    ) -> "Transaction":
         body = msgspec.msgpack.encode(action)
-        return cls(body, key.sign(cls(body).covered(federation_id)))
+        return cls(body, key.sign(cls(body).covered(federation_id)), annex)
 
     @classmethod
     def from_leaf(cls, leaf: bytes) -> "Transaction":

@@ -9,7 +9,6 @@ Its capacity is that of a C/20 discharge from full, which the log leaves out.
 
 import math
 import os
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,72 +17,22 @@ import numpy as np
 
 from common.battery.log import Series
 from common.errors import InputError
-from common.files.decimals import Numbers
-from common.files.table import Layout, read_table
+from common.schedule import DAY_S
+from firmware_sim.battery.progress import Progress
+from firmware_sim.battery.road_load import RATED_AH, read_drive
 
-RATED_AH, NOMINAL_V, EMPTY_V, FULL_V = 5.0, 3.63, 2.5, 4.2
-# A small car with a pack of 24 kWh.
-MASS_KG, DRAG_AREA_M2, ROLLING, PACK_CELLS = 1600.0, 0.7, 0.009, 1320
-DRIVE_EFFICIENCY, REGENERATION_EFFICIENCY = 0.88, 0.65
-MAX_DRIVE_W, MAX_REGENERATION_W, AUXILIARY_W = 80e3, 30e3, 300.0
-GRAVITY, AIR_DENSITY = 9.81, 1.2
-# A drive must get from 80 to 20 % in a time that can be simulated.
-MIN_MEAN_A = RATED_AH / 50
-STEADY_SAMPLE_S, REST_S, DAY_S = 10.0, 300.0, 86_400.0
+EMPTY_V, FULL_V = 2.5, 4.2
+STEADY_SAMPLE_S, REST_S = 10.0, 300.0
 
-_TRACE = Layout(
-    required={"time_s": ("cycSecs",), "speed_mps": ("cycMps",)}, optional={"grade": ("cycGrade",)}
-)
-_RANGES = {"time_s": (0.0, DAY_S), "speed_mps": (0.0, 100.0), "grade": (-0.5, 0.5)}
 _OUTPUTS = ("Time [s]", "Current [A]", "Voltage [V]", "Volume-averaged cell temperature [C]")
 _DRAWN = "Discharge capacity [A.h]"
-
-
-def cell_current_a(speed_mps: Series, grade: Series) -> Series:
-    """At each second, and positive when braking charges the cell."""
-    slope = np.arctan(grade)
-    force_n = MASS_KG * (
-        np.gradient(speed_mps) + GRAVITY * (ROLLING * np.cos(slope) + np.sin(slope))
-    )
-    wheel_w = (force_n + AIR_DENSITY * DRAG_AREA_M2 * speed_mps**2 / 2) * speed_mps
-    motor_w = np.where(wheel_w > 0, wheel_w / DRIVE_EFFICIENCY, wheel_w * REGENERATION_EFFICIENCY)
-    pack_w = np.clip(motor_w, -MAX_REGENERATION_W, MAX_DRIVE_W) + AUXILIARY_W
-    return np.asarray(-pack_w / (PACK_CELLS * NOMINAL_V))
-
-
-def read_drive(speed_trace: Path) -> Series:
-    """The cell's current at each second of the trace."""
-    table = read_table(speed_trace, [_TRACE])
-    numbers = Numbers(table, list(_RANGES))
-    points: dict[float, list[float]] = {}
-    for row in table.rows:
-        point = []
-        for column, (low, high) in _RANGES.items():
-            value = numbers.read(row, column)
-            if value is None and column in _TRACE.optional:
-                value = 0.0
-            if value is None or not low <= value <= high:
-                raise table.error(row, column, f"is not a number from {low:g} to {high:g}")
-            point.append(value)
-        if points.setdefault(point[0], point) != point:
-            raise table.error(row, "time_s", "is another row's time too")
-    time_s, speed_mps, grade = np.array(sorted(points.values())).T
-    if time_s[-1] - time_s[0] < 60:
-        raise InputError(f"{speed_trace}: the trace lasts under a minute")
-    seconds = np.arange(time_s[0], time_s[-1] + 0.5)
-    current_a = cell_current_a(*(np.interp(seconds, time_s, each) for each in (speed_mps, grade)))
-    if -current_a.mean() < MIN_MEAN_A:
-        raise InputError(f"{speed_trace}: this drive would take over 50 hours to empty the battery")
-    return current_a
 
 
 def _import_pybamm() -> Any:
     # Without this its import asks for consent to telemetry, and saves the answer.
     os.environ["PYBAMM_DISABLE_TELEMETRY"] = "true"
-    try:
-        import pybamm
-    except ImportError:
-        raise InputError("simulating cells needs PyBaMM; run: pip install pybamm") from None
+    import pybamm
+
     return pybamm
 
 
@@ -214,7 +163,7 @@ def simulate_cells(
     cells: int,
     cycles: int,
     seed: int,
-    progress: Callable[[], None],
+    progress: Progress,
 ) -> None:
     """Writes `timeseries/<cell>.parquet` and `capacity.csv` under `out`."""
     import pyarrow as pa
@@ -246,7 +195,7 @@ def simulate_cells(
             floats = {key: values.astype(np.float32) for key, values in columns.items()}
             logs.append(pa.table({"cycle": np.full(len(time_s), cycle, np.int32), **floats}))
             capacities.append(f"{name},{cycle},{capacity_ah:.5f},1\n")
-            progress()
+            progress((len(capacities) - 1) / (cells * cycles))
         pq.write_table(pa.concat_tables(logs), out / "timeseries" / f"{name}.parquet")
         # After every cell, so that an interrupted run leaves a set that can be used.
         (out / "capacity.csv").write_text("".join(capacities), encoding="utf-8")

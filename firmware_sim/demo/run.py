@@ -3,13 +3,16 @@
 import math
 import statistics
 from collections.abc import Callable
+from contextlib import nullcontext
 from pathlib import Path
 
+from agent.battery.child import can_train, training_child
 from agent.inputs.events import ClaimStation, Reading
 from agent.vehicle.learner import PrivacySpent
 from agent.vehicle.ranking import Entry
 from common.brokers import Broker
 from common.crypto.paillier import encryptor_for
+from common.federation import BatteryVerdict
 from common.founding import Founding, found
 from common.model import privacy
 from common.model.published import loss_terms_of
@@ -17,6 +20,7 @@ from common.model.schema import station_schema
 from common.model.solver import Solver
 from common.schedule import DAY_S, WEEK_S, Schedule
 from common.site import Record
+from firmware_sim.demo.batteries import Batteries, BatterySummary
 from firmware_sim.demo.scoring import Accuracy, score
 from firmware_sim.fleet import Fleet
 from firmware_sim.scenario import Scenario
@@ -24,6 +28,9 @@ from firmware_sim.stage import open_stage
 
 # The car asks at this time of day (UTC) on both occasions, so that the lists are comparable.
 ASKS_AT_S = 14 * 3600
+# Enough for a round of training, and no more, as each takes about a second.
+BATTERIES = 6
+BATTERY_DAYS = 150
 
 
 class RoundSummary(Record, frozen=True):
@@ -33,6 +40,8 @@ class RoundSummary(Record, frozen=True):
     visits_matched: int
     # For service time, over all rounds so far, from the noised sums.
     loss_terms: dict[str, float]
+    # None without the `train` extra.
+    battery_verdict: BatteryVerdict | None
 
 
 class DemoResult(Record, frozen=True, kw_only=True):
@@ -42,6 +51,7 @@ class DemoResult(Record, frozen=True, kw_only=True):
     rounds: int
     round_summaries: list[RoundSummary]
     charging_time_error_min: Accuracy | None
+    batteries: list[BatterySummary]
     privacy: PrivacySpent
     key_bits: int
     provenance: tuple[str, ...]
@@ -90,7 +100,10 @@ def _summary(fleet: Fleet, number: int) -> RoundSummary:
     schema, model = fleet.federation.schema, fleet.vehicles[0].models.model
     assert model is not None
     matched = sum(car.learner.rounds[str(number)].visits for car in fleet.vehicles)
-    return RoundSummary(number, model.cohort_size, matched, loss_terms_of(schema, model))
+    final = fleet.vehicles[0].context.federation.progress.rounds[-1]
+    return RoundSummary(
+        number, model.cohort_size, matched, loss_terms_of(schema, model), final.battery_verdict
+    )
 
 
 async def run_demo(
@@ -105,17 +118,25 @@ async def run_demo(
     rounds = round((scenario.learn_until - scenario.starts_at) / schedule.round_s)
     # Held to the end, so that every party uses this table instead of building its own.
     _shared_table = encryptor_for(federation.layout.key, len(scenario.visits))
-    async with open_stage(
-        founding, broker, folder, _last_asking_time(schedule.opens_at(0))
-    ) as stage:
+    async with (
+        # Started first, so that it loads torch meanwhile.
+        training_child() if can_train() else nullcontext() as train,
+        open_stage(founding, broker, folder, _last_asking_time(schedule.opens_at(0))) as stage,
+    ):
         say(f"Connecting {len(founding.identities) - 1} members in {len(federation.zone)} zones")
-        fleet = Fleet(stage, scenario)
+        fleet = Fleet(stage, scenario, BATTERIES)
         fleet.jump_to(stage.now)
+        batteries = Batteries(fleet, days=BATTERY_DAYS)
         await stage.connect()
+        if train is not None:
+            await batteries.publish()
         say("Asking for a list before any learning")
         before = await fleet.ranked_list(0, reading)
         summaries = []
         for number in range(rounds):
+            if train is not None:
+                say(f"Round {number + 1} of {rounds}: cars train the battery model as they charge")
+                await batteries.train(train)
             say(f"Round {number + 1} of {rounds}: receipts, alignment and audited uploads")
             await fleet.upload(number)
             say(f"Round {number + 1} of {rounds}: the committee opens the cohort's sum")
@@ -131,6 +152,7 @@ async def run_demo(
             await stage.run_until(
                 "the claim", lambda: any(s.status()["claims"] for s in fleet.stations)
             )
+        health = batteries.summaries()
         dropped = sum(shell.core.dropped.total() for shell in stage.shells.values())
     say("Scoring the model on later visits")
     return DemoResult(
@@ -140,9 +162,13 @@ async def run_demo(
         rounds=rounds,
         round_summaries=summaries,
         charging_time_error_min=score(scenario, federation.schema, car.models.theta),
+        batteries=health,
         privacy=car.learner.spent(),
         key_bits=federation.layout.key.bits,
-        provenance=scenario.provenance,
+        provenance=(
+            *scenario.provenance,
+            "The batteries' signals are generated, and age unusually fast.",
+        ),
         skipped=dict(scenario.skipped),
         dropped_messages=dropped,
         height=fleet.cloudlets[0].chain.height,

@@ -5,9 +5,11 @@ from pathlib import Path
 
 import pytest
 
+from agent.battery.child import can_train
 from tests.support import REPOSITORY
 from tests.support.processes import cli, cli_json, refusal
 
+CAN_TRAIN = can_train()
 STATIONS = (
     "id,site,latitude,longitude,power_kw",
     "A,<b>Mill</b> [red]Yard,56.46,-2.97,50",
@@ -15,7 +17,7 @@ STATIONS = (
 )
 
 
-def check_result(result, rounds, cohort, cloudlets=4):
+def check_result(result, rounds, cohort, cloudlets=4, trains=CAN_TRAIN):
     costs = [entry["total_cost"] for entry in result["ranked"]]
     assert costs == sorted(costs)
     assert {entry["kind"] for entry in result["ranked"]} == {"charger", "fuel"}
@@ -27,11 +29,17 @@ def check_result(result, rounds, cohort, cloudlets=4):
         cloudlets,
     )
     assert [each["cohort_size"] for each in result["round_summaries"]] == [cohort] * rounds
+    verdicts = [each["battery_verdict"] for each in result["round_summaries"]]
+    assert set(verdicts) <= ({"accepted", "worse"} if trains else {None})
+    assert len(result["batteries"]) == 6
+    for each in result["batteries"]:
+        assert each["report"]["soh"] == pytest.approx(each["true_soh"], abs=0.08)
+        assert each["report"]["training"]["updates_sent"] == rounds * trains
     for ledger in result["ledgers"]:
         verdict = cli_json("ledger", "verify", ledger)
         assert (verdict["valid"], verdict["height"], verdict["head"]) == (
             True,
-            3 * rounds,
+            4 * rounds + 1 if trains else 3 * rounds,
             result["head"],
         )
     assert "after learning" in Path(result["report"]).read_text()
@@ -114,7 +122,7 @@ def test_installed_outside_the_checkout_the_demo_runs(tmp_path, source):
     pins = ["--constraint", REPOSITORY / "constraints.txt"] if source == "wheel" else []
     run(tmp_path / "env/bin/pip", "install", "--quiet", *pins, requirement)
     result = json.loads(run(tmp_path / "env/bin/cloudletchain", "demo", "--json", "--out", "."))
-    check_result(result, rounds=2, cohort=50)
+    check_result(result, rounds=2, cohort=50, trains=False)
     assert (
         result["charging_time_error_min"]["private"]
         < 0.7 * result["charging_time_error_min"]["nameplate"]

@@ -21,7 +21,9 @@ from tests.support.ledger import Ledger
 @pytest.fixture
 def drafts(monkeypatch):
     seen, release = [], Gate.release_upload
-    monkeypatch.setattr(Gate, "release_upload", lambda gate, d: seen.append(d) or release(gate, d))
+    monkeypatch.setattr(
+        Gate, "release_upload", lambda gate, d, update: seen.append(d) or release(gate, d, update)
+    )
     return seen
 
 

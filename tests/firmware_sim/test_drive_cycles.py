@@ -10,13 +10,8 @@ from hypothesis import strategies as st
 
 from common.errors import InputError
 from common.files.battery_logs import read_battery_log
-from firmware_sim.battery.drive_cycles import (
-    NOMINAL_V,
-    PACK_CELLS,
-    cell_current_a,
-    read_drive,
-    simulate_cells,
-)
+from firmware_sim.battery.drive_cycles import simulate_cells
+from firmware_sim.battery.road_load import NOMINAL_V, PACK_CELLS, cell_current_a, read_drive
 
 HEADER = "cycSecs,cycMps,cycGrade"
 TRIP = [HEADER, "0,0,0", "30,30,0", "570,30,0", "590,0,0", "600,0,0"]
@@ -28,7 +23,7 @@ def pack_w(speed_mps, grade=0.0):
 
 
 def simulate(trace, out, **options):
-    simulate_cells(trace, out, **{"cells": 1, "cycles": 2, "seed": 0, "progress": list, **options})
+    simulate_cells(trace, out, **{"cells": 1, "cycles": 2, "seed": 0, "progress": float, **options})
 
 
 def test_a_standing_car_feeds_only_its_auxiliaries():
@@ -102,7 +97,7 @@ def test_simulated_cells_age_and_follow_the_protocol(write, tmp_path, monkeypatc
     pybamm = pytest.importorskip("pybamm")
     del os.environ["PYBAMM_DISABLE_TELEMETRY"]
     out, calls = tmp_path / "cells", []
-    simulate(write(*TRIP), out, progress=lambda: calls.append(pybamm.config.check_env_opt_out()))
+    simulate(write(*TRIP), out, progress=lambda _: calls.append(pybamm.config.check_env_opt_out()))
     assert calls == [True, True]
     rows = list(csv.DictReader((out / "capacity.csv").read_text().splitlines()))
     capacities = [float(row["capacity_ah"]) for row in rows]

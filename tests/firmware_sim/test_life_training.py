@@ -10,11 +10,13 @@ pytest.importorskip("sklearn")
 from common.battery.life import LifeModel  # noqa: E402
 from common.battery.runtime import open_session  # noqa: E402
 from common.errors import InputError  # noqa: E402
-from firmware_sim.battery import life_baselines, life_cases, life_evaluation  # noqa: E402
-from firmware_sim.battery.life_calibration import stretches  # noqa: E402
-from firmware_sim.battery.life_curves import FadeCurve, as_estimated, with_gaps  # noqa: E402
-from firmware_sim.battery.life_network import fit_network  # noqa: E402
-from firmware_sim.battery.life_training import read_fade_curves, train_life  # noqa: E402
+from firmware_sim.battery.life import baselines as life_baselines  # noqa: E402
+from firmware_sim.battery.life import cases as life_cases  # noqa: E402
+from firmware_sim.battery.life import evaluation as life_evaluation  # noqa: E402
+from firmware_sim.battery.life.calibration import stretches  # noqa: E402
+from firmware_sim.battery.life.curves import FadeCurve, as_estimated, with_gaps  # noqa: E402
+from firmware_sim.battery.life.network import fit_network  # noqa: E402
+from firmware_sim.battery.life.training import read_fade_curves, train_life  # noqa: E402
 
 
 def ignore(_):

@@ -28,9 +28,9 @@ def small_founding(town=TOWN, cloudlets=4, **options):
 
 
 @asynccontextmanager
-async def running_fleet(founding, broker, folder, town=TOWN):
+async def running_fleet(founding, broker, folder, town=TOWN, batteries=0):
     async with open_stage(founding, broker, folder, NOON) as stage:
-        fleet = Fleet(stage, town)
+        fleet = Fleet(stage, town, batteries)
         await stage.connect()
         yield fleet
 
@@ -47,7 +47,8 @@ def signed(founding, sender, message, at):
 class Bench:
     """One connected core, whose packets are collected and whose records survive `restart`."""
 
-    def __init__(self, founding, member, now=NOON, demands=None, site=None):
+    def __init__(self, founding, member, now=NOON, demands=None, site=None, battery=None):
+        self.battery = battery
         self.founding, self.member, self.now = founding, member, now
         self.demands, self.site = demands or PrivacyDemands(), site or founding.sites.get(member)
         self.stored, self.packets, self.archive = [], [], [founding.genesis.final]
@@ -61,7 +62,7 @@ class Bench:
         elif self.member.startswith("station"):
             self.core = StationCore(context, self.site, self.demands)
         else:
-            self.core = VehicleCore(context, TOWN.cars[0], self.demands)
+            self.core = VehicleCore(context, TOWN.cars[0], self.demands, self.battery)
         self.core.connected(self.now)
         self._collect()
         self.packets.clear()

@@ -8,6 +8,11 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from cloudlet.chain import round_rules
 from cloudlet.chain.chain import Chain
+from cloudlet.rounds.averaging import Outcome
+from common.battery.health import shipped_health_model
+from common.battery.published import CheckSet
+from common.battery.training_terms import DEFAULT_TERMS
+from common.battery.windows import SMALL
 from common.committee import deal_committee
 from common.identity import Identity
 from common.ledger import transactions as acts
@@ -16,6 +21,7 @@ from common.ledger.messages import BlocksReply, Heartbeat, SyncReply, SyncReques
 from common.ledger.transactions import Transaction
 from common.members import ANY_CLOUDLET
 from common.model.published import Model, model_digest
+from firmware_sim.battery.check_set import start_of
 from tests.support.federation import CLOUDLETS, NOON, Bench, signed
 
 
@@ -110,6 +116,22 @@ class Ledger:
         self.open_round(number)
         self.add(self.cohort(strangers=self.federation.progress.round.min_cohort))
         self.add(self.model(a_model(self.federation, number, weight)))
+
+    def start_battery(self, terms=DEFAULT_TERMS):
+        checks = CheckSet(bytes(4 * SMALL.steps * SMALL.signals), (1.0,))
+        action, annex = start_of(self.federation, shipped_health_model(), checks, terms)
+        self.add(transaction := msgspec.structs.replace(self.sign(action), annex=annex))
+        return transaction
+
+    def battery_model(self, number, weights):
+        model = shipped_health_model().holding(weights).published()
+        return Outcome("accepted", model).transaction(number)
+
+    def learn_battery(self, number, weights):
+        self.open_round(number)
+        self.add(self.cohort(strangers=self.federation.progress.round.min_cohort))
+        self.add(self.battery_model(number, weights))
+        self.add(self.model(a_model(self.federation, number, 0.0)))
 
     def reply_to(self, agent, beating=None):
         """What a real cloudlet with this ledger tells the agent, having heard these cloudlets."""

@@ -12,8 +12,8 @@ from sklearn.preprocessing import StandardScaler
 
 from common.battery.life import LINE_FEATURES, Description, Life, to_life
 from common.battery.log import Series
-from firmware_sim.battery.life_calibration import QUANTILES, is_noisy, stretches
-from firmware_sim.battery.life_cases import Cases
+from firmware_sim.battery.life.calibration import QUANTILES, is_noisy, stretches
+from firmware_sim.battery.life.cases import Cases
 
 # From rows of features to rows of three quantiles.
 Forecast = Callable[[Series], Series]

@@ -1,27 +1,27 @@
 """Training cases: a random part of a curve, spoilt at random, and the life that was then left."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from common.battery.life import (
-    HIGHEST_END_OF_LIFE,
-    LOWEST_END_OF_LIFE,
     MANY_POINTS,
     describe,
     to_log_ratio,
 )
 from common.battery.log import Series
+from common.battery.pack import HIGHEST_END_OF_LIFE, LOWEST_END_OF_LIFE
 from common.errors import InputError
-from firmware_sim.battery.life_curves import (
+from firmware_sim.battery.life.curves import (
     SMOOTHING_CYCLES,
     FadeCurve,
     History,
     as_estimated,
     with_gaps,
 )
+from firmware_sim.battery.progress import Progress
 
 DRAWS_PER_CELL = 240
 MAX_DRAWS = 70_000
@@ -37,9 +37,7 @@ class Cases(NamedTuple):
     parts: NDArray[np.int64]
 
 
-def draw_cases(
-    curves: Sequence[FadeCurve], *, seed: int, progress: Callable[[float], None]
-) -> Cases:
+def draw_cases(curves: Sequence[FadeCurve], *, seed: int, progress: Progress) -> Cases:
     random = np.random.default_rng(seed)
     draws = min(DRAWS_PER_CELL, MAX_DRAWS // max(len(curves), 1) + 1)
     by_cell = []

@@ -1,7 +1,7 @@
 """Scores the remaining-life model and its baselines on cells that they never saw."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import compress, product
 from typing import Literal, NamedTuple, get_args
 
@@ -10,11 +10,11 @@ import numpy as np
 from common.battery.life import Life, LifeModel, check_end_of_life, describe
 from common.errors import InputError
 from common.site import Record
-from firmware_sim.battery.life_baselines import fit_baselines
-from firmware_sim.battery.life_cases import draw_cases
-from firmware_sim.battery.life_curves import FadeCurve, History, as_estimated, with_gaps
-from firmware_sim.battery.life_network import export_network, fit_network
-from firmware_sim.battery.life_training import portion
+from firmware_sim.battery.life.baselines import fit_baselines
+from firmware_sim.battery.life.cases import draw_cases
+from firmware_sim.battery.life.curves import FadeCurve, History, as_estimated, with_gaps
+from firmware_sim.battery.life.network import export_network, fit_network
+from firmware_sim.battery.progress import Progress, portion
 
 # "noisy" has gaps, noise, bias and outliers. "late" lacks the first half of the history.
 Condition = Literal["clean", "late", "noisy", "noisy and late"]
@@ -65,7 +65,7 @@ def evaluate_life(
     folds: int,
     seed: int,
     end_of_life: float,
-    progress: Callable[[float], None],
+    progress: Progress,
 ) -> LifeScores:
     """Cross-validation by cell. Each fold trains and calibrates without the cells it scores."""
     if not 2 <= folds <= len(curves):
@@ -82,7 +82,7 @@ def evaluate_life(
 
 
 def evaluate_splits(
-    splits: Sequence[Split], *, seed: int, end_of_life: float, progress: Callable[[float], None]
+    splits: Sequence[Split], *, seed: int, end_of_life: float, progress: Progress
 ) -> LifeScores:
     """Pools the splits' trials. Use it to leave out a publisher, or to test on another set."""
     check_end_of_life(end_of_life)
@@ -121,7 +121,7 @@ def _forecasts(
     trials: Sequence[_Trial],
     end_of_life: float,
     seed: int,
-    progress: Callable[[float], None],
+    progress: Progress,
 ) -> dict[str, list[Life | None]]:
     cases = draw_cases(training, seed=seed, progress=portion(progress, 0, 0.25))
     network = fit_network(cases, seed=seed, progress=portion(progress, 0.25, 0.6))

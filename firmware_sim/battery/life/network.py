@@ -1,8 +1,6 @@
 """The remaining-life network: small quantile regressors, each blind to one part of the cells."""
 
-import logging
-import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import pairwise
 
@@ -10,9 +8,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from agent.battery.training.export import exported
 from common.battery.life import NOISE_FEATURE
-from firmware_sim.battery.life_calibration import NOISY_LOG_HEALTH, QUANTILES, stretches
-from firmware_sim.battery.life_cases import PARTS, Cases
+from firmware_sim.battery.life.calibration import NOISY_LOG_HEALTH, QUANTILES, stretches
+from firmware_sim.battery.life.cases import PARTS, Cases
+from firmware_sim.battery.progress import Progress
 
 HIDDEN = (64, 64, 64)
 BATCH = 256
@@ -76,7 +76,7 @@ def _one_thread() -> Iterator[None]:
 
 
 @_one_thread()
-def fit_network(cases: Cases, *, seed: int, progress: Callable[[float], None]) -> LifeNetwork:
+def fit_network(cases: Cases, *, seed: int, progress: Progress) -> LifeNetwork:
     generator = torch.Generator().manual_seed(seed)
     features = torch.tensor(cases.features, dtype=torch.float32)
     targets = torch.tensor(cases.log_ratios, dtype=torch.float32)
@@ -104,21 +104,5 @@ def fit_network(cases: Cases, *, seed: int, progress: Callable[[float], None]) -
 
 
 def export_network(network: LifeNetwork) -> bytes:
-    # The exporter remarks on packages that this graph has no use for.
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-    with warnings.catch_warnings(action="ignore", category=FutureWarning):
-        program = torch.onnx.export(
-            network,
-            (network.centre[None].clone(),),
-            input_names=["features"],
-            output_names=["log_ratios", "familiar"],
-            opset_version=18,
-            verbose=False,
-        )
-    assert program is not None
-    model = program.model_proto
-    graph = model.graph
-    # These hold stack traces, with the paths of the machine that trained.
-    for part in (graph, *graph.node, *graph.input, *graph.output, *graph.value_info):
-        part.ClearField("metadata_props")
-    return bytes(model.SerializeToString())
+    example, outputs = network.centre[None].clone(), ["log_ratios", "familiar"]
+    return bytes(exported(network, example, "features", outputs).SerializeToString())

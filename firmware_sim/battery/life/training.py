@@ -1,6 +1,6 @@
 """From a file of measured capacities to the remaining-life graph."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -8,9 +8,10 @@ import numpy as np
 from common.battery.life import PLAUSIBLE_HEALTH
 from common.errors import InputError
 from common.files.capacities import read_rated_capacities
-from firmware_sim.battery.life_cases import draw_cases
-from firmware_sim.battery.life_curves import FadeCurve
-from firmware_sim.battery.life_network import export_network, fit_network
+from firmware_sim.battery.life.cases import draw_cases
+from firmware_sim.battery.life.curves import FadeCurve
+from firmware_sim.battery.life.network import export_network, fit_network
+from firmware_sim.battery.progress import Progress, portion
 
 # The public fade curves, by how a cell's name begins.
 PUBLISHED_RATED_AH = {
@@ -49,16 +50,9 @@ def read_fade_curves(
     return curves
 
 
-def train_life(
-    curves: Sequence[FadeCurve], *, seed: int, progress: Callable[[float], None]
-) -> bytes:
+def train_life(curves: Sequence[FadeCurve], *, seed: int, progress: Progress) -> bytes:
     """The ONNX graph for `LifeModel`. `progress` is told the fraction done."""
     cases = draw_cases(curves, seed=seed, progress=portion(progress, 0, _DRAWING_SHARE))
     return export_network(
         fit_network(cases, seed=seed, progress=portion(progress, _DRAWING_SHARE, 1))
     )
-
-
-def portion(progress: Callable[[float], None], start: float, end: float) -> Callable[[float], None]:
-    """Reports one stage's progress as the stretch from `start` to `end` of the whole."""
-    return lambda done: progress(start * (1 - done) + end * done)

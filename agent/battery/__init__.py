@@ -1,0 +1,1 @@
+"""On board: health from each charge, its history, the life that is left, and training."""

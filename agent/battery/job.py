@@ -1,0 +1,28 @@
+"""What passes between the agent and its training child."""
+
+from common.battery.training_terms import TrainingTerms
+from common.site import Record
+
+LENGTH_BYTES = 4
+
+
+class Job(Record, frozen=True):
+    terms: TrainingTerms
+    # All as float32.
+    weights: bytes
+    windows: bytes
+    health: bytes
+
+
+class Step(Record, frozen=True):
+    """The evidence of one step, for the gate."""
+
+    # Of each sampled window's gradient before clipping: its norm, and its product with `clipped`.
+    norms: tuple[float, ...]
+    products: tuple[float, ...]
+    # The sum of the clipped gradients, and that sum as the optimiser took it.
+    clipped: bytes
+    noised: bytes
+
+
+Steps = tuple[Step, ...]

@@ -1,0 +1,109 @@
+"""Reads each charge and drive as it ends, and says how the battery is."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from agent.audit.gate import Gate
+from agent.battery.history import FEWEST_ESTIMATES, History
+from agent.battery.models import BatteryModels
+from agent.battery.recorder import Recorder
+from agent.battery.report import HealthReport
+from agent.battery.trainee import Assignment, Trainee
+from agent.config import Battery, Car
+from agent.inputs.events import BatterySamples, require_not_future
+from agent.light_client import LightClient
+from common.battery.estimates import MEDIAN_OF, by_cycle, steadied
+from common.battery.life import Life, LifeModel
+from common.battery.windows import SMALL, tile
+from common.context import Context
+from common.core import Duty
+
+LOOK_TICKS = 6
+# Under this, the rate of use says little about the months to come.
+FEWEST_DAYS = 14.0
+DAYS_PER_MONTH = 30.44
+
+
+def _scaled(life: Life | None, factor: float) -> Life | None:
+    return life and Life(life.low * factor, life.median * factor, life.high * factor)
+
+
+class Monitor(Duty):
+    def __init__(
+        self, context: Context, car: Car, battery: Battery, gate: Gate, ledger: LightClient
+    ) -> None:
+        super().__init__(context)
+        self.history = History(context.state)
+        self.models = BatteryModels(context, ledger)
+        self.trainee = Trainee(context, gate, self.models, self.history) if battery.trains else None
+        self._car = car
+        self._battery = battery
+        self._recorder = Recorder(context, battery)
+        self._looked_at = context.now
+
+    @property
+    def duties(self) -> list[Duty]:
+        return [self.models, self]
+
+    def add(self, samples: BatterySamples) -> None:
+        require_not_future(samples.time_s[-1], self.context.now)
+        if not len(rows := self._recorder.unseen(samples)):
+            return
+        if not self._recorder.follows(rows):
+            self._look(is_over=True)
+        self._recorder.add(rows)
+        if self._recorder.is_full:
+            self._look()
+
+    def tick(self) -> None:
+        if self.context.ticks_since(self._looked_at) >= LOOK_TICKS:
+            self._look()
+
+    def _look(self, *, is_over: bool = False) -> None:
+        self._looked_at = self.context.now
+        for stretch in self._recorder.take_ended(is_over=is_over):
+            self.history.count(stretch)
+            windows, cycles = tile([stretch], SMALL)
+            if len(windows):
+                readings = self.models.model.read(windows)
+                _, (health,) = by_cycle(cycles, readings.health, readings.weights)
+                self.history.add(stretch.ended_at, float(health))
+                if self.trainee is not None:
+                    self.trainee.add(windows)
+
+    def assignment(self) -> Assignment | None:
+        if self.trainee is None or not self._recorder.is_charging():
+            return None
+        return self.trainee.assignment()
+
+    def report(self) -> HealthReport:
+        self._look()
+        use, soh, end_of_life = self.history.use, self.history.health, self._battery.end_of_life
+        times, cycles, health = self.history.columns()
+        steady = steadied(health)
+        is_known = np.isfinite(health + steady)
+        life = None
+        if soh is not None:
+            life = LifeModel.shipped().predict(cycles[is_known], health[is_known], end_of_life)
+        recent = health[-MEDIAN_OF:]
+        is_unlike = len(recent) >= FEWEST_ESTIMATES and np.isnan(recent).any()
+        months_per_cycle = use.days / DAYS_PER_MONTH / max(use.cycles, 1.0)
+        return HealthReport(
+            state="estimated" if soh else "out of range" if is_unlike else "too few charges",
+            soh=soh,
+            measured_soh=self.history.label_at(use.cycles),
+            cycles=use.cycles,
+            end_of_life=end_of_life,
+            rul_cycles=life,
+            rul_km=_scaled(life, self._car.battery_kwh / self._car.kwh_per_km),
+            rul_months=_scaled(life, months_per_cycle) if use.days >= FEWEST_DAYS else None,
+            history=list(
+                zip(*(each[is_known].tolist() for each in (times, cycles, steady)), strict=True)
+            ),
+            model=self.models.name,
+            training=None if self.trainee is None else self.trainee.budget(),
+        )
+
+    def status(self) -> Mapping[str, object]:
+        return {"battery": {"soh": self.history.health, "model": self.models.name}}

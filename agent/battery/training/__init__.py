@@ -1,0 +1,1 @@
+"""All that needs torch. The resident agent runs this as a child, and never imports it."""

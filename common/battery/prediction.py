@@ -1,0 +1,120 @@
+"""Health and remaining life from a whole log."""
+
+import numpy as np
+
+from common.battery.estimates import by_cycle, steadied
+from common.battery.health import HealthModel
+from common.battery.life import Life, LifeModel
+from common.battery.log import BatteryLog
+from common.battery.pack import Pack
+from common.battery.stretches import CELL_VOLTS, CURRENT, LARGEST_C_RATE, stretches_of
+from common.battery.windows import NO_WINDOW, lengths_of, tile
+from common.errors import InputError
+from common.site import Record
+
+# The most that the windows of one log may take up, in steps of 16 bytes.
+MAX_STEPS = 50_000_000
+TYPICAL_CELL_VOLTS = 3.75
+# Between any two states of charge, whatever the current.
+MOST_CHARGE = 1.5
+
+
+class CycleEstimate(Record, frozen=True):
+    cycle: int
+    # The median of this cycle and the nine before it. 1.0 is the rated capacity.
+    soh: float
+    # From this cycle's windows alone. None if they were out of range.
+    soh_alone: float | None
+
+
+class Series(Record, frozen=True):
+    """One window's discharged-capacity series: what is missing from a full battery."""
+
+    cycle: int
+    is_charge: bool
+    step_ah: float
+    discharged_ah: list[float]
+
+
+class Prediction(Record, frozen=True, kw_only=True):
+    estimates: list[CycleEstimate]
+    # Cycles that are unlike what the model was trained on.
+    out_of_range: list[int]
+    end_of_life: float
+    # After the last estimate, in cycles like the log's own.
+    rul_cycles: Life | None
+    series: list[Series]
+
+
+def _require_pack(log: BatteryLog, pack: Pack) -> None:
+    volts = float(np.median(log.voltage_v))
+    if not CELL_VOLTS[0] <= volts / pack.cells_in_series <= CELL_VOLTS[1]:
+        cells = round(volts / TYPICAL_CELL_VOLTS)
+        advice = f"set --cells-in-series, to about {cells}" if cells > 0 else "check its unit"
+        raise InputError(
+            f"its voltage, {volts:.4g} V, is out of range for {pack.cells_in_series} cell(s); "
+            f"{advice}"
+        )
+    if (amperes := np.quantile(np.abs(log.current_a), 0.75)) > LARGEST_C_RATE * pack.rated_ah:
+        raise InputError(
+            f"its current, {amperes:.4g} A, is out of range for {pack.rated_ah:g} Ah; "
+            "check --rated-ah and the unit"
+        )
+
+
+def predict(
+    log: BatteryLog,
+    pack: Pack,
+    model: HealthModel,
+    life_model: LifeModel,
+    *,
+    end_of_life: float,
+    wants_series: bool = False,
+) -> Prediction:
+    _require_pack(log, pack)
+    size, stretches, steps = model.size, [], 0
+    for stretch in stretches_of(log, pack, size.step):
+        if len(stretch.steps) >= size.fewest_steps:
+            stretches.append(stretch)
+            if (steps := steps + len(stretch.steps) + size.steps) > MAX_STEPS:
+                raise InputError("it has more cycles than can be read at once; split it")
+    if not stretches:
+        raise InputError(f"{NO_WINDOW}; is --rated-ah {pack.rated_ah:g} right?")
+    if (charge := np.median([each.charge for each in stretches])) > MOST_CHARGE:
+        raise InputError(
+            f"its charges hold {charge * pack.rated_ah:.3g} Ah, which is out of range for "
+            f"--rated-ah {pack.rated_ah:g}"
+        )
+    windows, cycles = tile(stretches, size)
+    readings, lengths = model.read(windows), lengths_of(windows)
+    distinct, alone = by_cycle(cycles, readings.health, readings.weights)
+    steady = steadied(alone)
+    is_known, is_read = np.isfinite(steady), np.isfinite(steady + alone)
+    life = life_model.predict(distinct[is_read].astype(float), alone[is_read], end_of_life)
+    shown = np.flatnonzero(
+        readings.is_in_range & np.isin(cycles, distinct[is_known]) & wants_series
+    )
+    return Prediction(
+        estimates=[
+            CycleEstimate(
+                int(distinct[at]),
+                round(float(steady[at]), 4),
+                round(float(alone[at]), 4) if is_read[at] else None,
+            )
+            for at in np.flatnonzero(is_known)
+        ],
+        out_of_range=distinct[~is_known].tolist(),
+        end_of_life=end_of_life,
+        rul_cycles=life,
+        series=[
+            Series(
+                int(cycles[at]),
+                bool(windows[at, : lengths[at], CURRENT].mean() > 0),
+                size.step * pack.rated_ah,
+                (readings.discharged[at, : lengths[at]].astype(float) * pack.rated_ah)
+                .round(5)
+                .tolist(),
+            )
+            for at in shown
+        ],
+    )

@@ -1,0 +1,1 @@
+"""Off the car: generated cells, and the training and evaluation of the battery models."""

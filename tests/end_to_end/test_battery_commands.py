@@ -1,0 +1,101 @@
+"""`battery predict`, `train` and `evaluate`."""
+
+import csv
+
+import numpy as np
+import pytest
+
+from common.files.capacities import read_capacities
+from tests.support.battery import write_cells, write_log
+from tests.support.processes import cli, cli_json, refusal
+
+
+def test_predict_follows_a_fading_pack_and_draws_it(tmp_path):
+    health = write_log(log := tmp_path / "$a_{b$.csv", amperes=150, cells=96)
+    options = ("battery", "predict", log, "--rated-ah", 150, "--cells-in-series", 96)
+    result = cli_json(*options, "--series", "--plot", tmp_path / "fade.png")
+    assert [each["cycle"] for each in result["estimates"]] == list(range(1, 41))
+    assert [each["soh"] for each in result["estimates"]] == pytest.approx(health, abs=0.06)
+    life = result["rul_cycles"]
+    assert 0 < life["low"] < life["median"] < life["high"] < 200
+    assert result["series"][0]["discharged_ah"][0] == pytest.approx(0.9 * 150 * health[0], rel=0.1)
+    assert (tmp_path / "fade.png").read_bytes().startswith(b"\x89PNG")
+    assert "Life left: none" in cli(*options, "--end-of-life", 0.9).stdout
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        (("--rated-ah", 150), "set --cells-in-series, to about 98"),
+        (("--rated-ah", 150_000, "--cells-in-series", 96), "--rated-ah 150000: must be"),
+        (("--rated-ah", 5000, "--cells-in-series", 96), "no unbroken charge"),
+        (("--rated-ah", 40, "--cells-in-series", 96), "out of range for --rated-ah 40"),
+        (("--rated-ah", 0.15, "--cells-in-series", 96), "check --rated-ah"),
+        (("--rated-ah", "nan"), "must be from"),
+        (("--rated-ah", 150, "--end-of-life", 80), "from 0.7 to 0.9"),
+        (("--rated-ah", 150, "--plot", "fade.doc"), ".png"),
+        (("--rated-ah", 150, "--model", "nowhere"), "health.json"),
+    ],
+)
+def test_a_wrong_option_is_named(tmp_path, options, cause):
+    write_log(log := tmp_path / "log.csv", 2, amperes=150, cells=96)
+    assert cause in refusal("battery", "predict", log, *options)
+
+
+def test_predict_agrees_with_the_tester_in_its_own_layouts(published):
+    for file, rated_ah, measured_ah in (
+        ("nasa_csv", 2, 2.025),
+        ("calce_arbin/CS2_35_8_18_10.xlsx", 1.1, 1.138),
+    ):
+        path = published(f"battery/original_layout/{file}")
+        result = cli_json("battery", "predict", path, "--rated-ah", rated_ah)
+        (estimate,) = result["estimates"]
+        assert estimate["soh"] == pytest.approx(measured_ah / rated_ah, abs=0.05)
+        assert result["rul_cycles"] is None
+
+
+def test_predict_follows_a_laboratory_cell(published):
+    folder = published("battery/calce_cs2")
+    measured = read_capacities(folder / "capacity.csv")["CS2_36"]
+    result = cli_json("battery", "predict", folder / "timeseries/CS2_36.parquet", "--rated-ah", 1.1)
+    pairs = [
+        (e["soh"], measured[e["cycle"]] / 1.1)
+        for e in result["estimates"]
+        if e["cycle"] in measured
+    ]
+    assert len(pairs) > 0.95 * len(measured)
+    assert np.mean([abs(ours - theirs) for ours, theirs in pairs if theirs > 0.7]) < 0.013
+
+
+@pytest.mark.parametrize(
+    ("vehicle", "rated_ah", "cells"),
+    [("01", 150, 91), ("08", 645, 162), ("09", 645, 162), ("10", 505, 162)],
+)
+def test_field_logs_give_no_confident_absurdity(published, vehicle, rated_ah, cells):
+    folder, name = published("battery/scut_ev_field"), f"vehicle_{vehicle}"
+    with (folder / "capacity_estimate.csv").open() as file:
+        counted = [float(row["capacity_ah"]) for row in csv.DictReader(file) if row["cell"] == name]
+    options = ("--rated-ah", rated_ah, "--cells-in-series", cells)
+    result = cli_json("battery", "predict", folder / f"timeseries/{name}.parquet", *options)
+    soh = [each["soh"] for each in result["estimates"]]
+    assert soh == pytest.approx([np.median(counted) / rated_ah] * len(soh), abs=0.1)
+    # The buses are LFP.
+    assert bool(soh) == (vehicle == "01")
+    assert (
+        result["rul_cycles"] is None
+        or result["rul_cycles"]["high"] > 2 * result["rul_cycles"]["low"]
+    )
+
+
+def test_a_trained_model_predicts_and_is_scored(tmp_path):
+    pytest.importorskip("torch")
+    cells = ("--cells", write_cells(tmp_path / "cells", 2), "--rated-ah", 2)
+    training = ("battery", "train", *cells, "--steps", 150, "--out", model := tmp_path / "model")
+    assert cli_json(*training)["cells"] == 2
+    health = write_log(log := tmp_path / "log.csv", 12, 0.011)
+    result = cli_json("battery", "predict", log, "--rated-ah", 2, "--model", model)
+    assert [each["soh_alone"] for each in result["estimates"]] == pytest.approx(health, abs=0.06)
+    rows = cli_json("battery", "evaluate", *cells, "--model", model)["health"]
+    assert rows[0]["scores"]["transformer"]["error"] < 6
+    assert "exists and is not empty" in refusal(*training)
+    assert "is 0.2 its rating" in refusal("battery", "evaluate", *cells[:3], 0.2)
