@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from msgspec.structs import astuple
 
 from common.battery.estimates import MEDIAN_OF, steadied
 from common.battery.log import Series
@@ -44,8 +45,9 @@ class Use(Record, frozen=True):
 class Estimate(Record, frozen=True, array_like=True):
     at: float
     cycles: float
-    # None if its windows were out of range.
-    health: float | None
+    # NaN and 0 if its windows were out of range.
+    health: float
+    weight: float
 
 
 class Label(Record, frozen=True, array_like=True):
@@ -89,27 +91,24 @@ class History:
             self._bms[key] = Label(cycles, health)
             self._bms.keep_newest(KEPT_LABELS)
 
-    def add(self, at: float, health: float) -> None:
-        """For the stretch that was counted last. NaN stands for out of range."""
-        known = None if math.isnan(health) else health
-        self._estimates[str(self.use.stretches)] = Estimate(at, self.use.cycles, known)
+    def add(self, at: float, health: float, weight: float) -> None:
+        """For the stretch that was counted last."""
+        self._estimates[str(self.use.stretches)] = Estimate(at, self.use.cycles, health, weight)
         if len(self._estimates) > MAX_ESTIMATES:
             # Thinned and not cut, as the life model reads the whole span.
             for key in list(self._estimates)[1 : MAX_ESTIMATES // 2 : 2]:
                 del self._estimates[key]
         self.health = self._steady_health()
 
-    def columns(self) -> tuple[Series, Series, Series]:
-        """Times, cycles and health."""
-        rows = [(each.at, each.cycles, each.health) for each in self._estimates.values()]
-        at, cycles, health = np.array(rows, np.float64).reshape(-1, 3).T
-        return at, cycles, health
+    def columns(self, start: int = 0) -> Series:
+        """A row for each field of an Estimate."""
+        return np.array([*map(astuple, [*self._estimates.values()][start:])]).reshape(-1, 4).T
 
     def _steady_health(self) -> float | None:
-        recent = self.columns()[2][-MEDIAN_OF:]
-        if np.isfinite(recent).sum() < FEWEST_ESTIMATES:
+        _, _, health, weights = self.columns(-MEDIAN_OF)
+        if np.count_nonzero(weights) < FEWEST_ESTIMATES:
             return None
-        return None if math.isnan(health := steadied(recent)[-1]) else float(health)
+        return None if math.isnan(steady := steadied(health, weights)[-1]) else float(steady)
 
     def label_at(self, cycles: float) -> float | None:
         """From deep charges, or failing that, from the BMS."""

@@ -67,8 +67,8 @@ class Monitor(Duty):
             windows, cycles = tile([stretch], SMALL)
             if len(windows):
                 readings = self.models.model.read(windows)
-                _, (health,) = by_cycle(cycles, readings.health, readings.weights)
-                self.history.add(stretch.ended_at, float(health))
+                _, (health,), (weight,) = by_cycle(cycles, readings.health, readings.weights)
+                self.history.add(stretch.ended_at, float(health), float(weight))
                 if self.trainee is not None:
                     self.trainee.add(windows)
 
@@ -80,14 +80,14 @@ class Monitor(Duty):
     def report(self) -> HealthReport:
         self._look()
         use, soh, end_of_life = self.history.use, self.history.health, self._battery.end_of_life
-        times, cycles, health = self.history.columns()
-        steady = steadied(health)
+        times, cycles, health, weights = self.history.columns()
+        steady = steadied(health, weights)
         is_known = np.isfinite(health + steady)
         life = None
         if soh is not None:
             life = LifeModel.shipped().predict(cycles[is_known], health[is_known], end_of_life)
         recent = health[-MEDIAN_OF:]
-        is_unlike = len(recent) >= FEWEST_ESTIMATES and np.isnan(recent).any()
+        is_unlike = len(recent) >= FEWEST_ESTIMATES and np.isnan(recent).mean() >= 0.5
         months_per_cycle = use.days / DAYS_PER_MONTH / max(use.cycles, 1.0)
         return HealthReport(
             state="estimated" if soh else "out of range" if is_unlike else "too few charges",

@@ -9,7 +9,7 @@ from cloudletchain import options
 from cloudletchain.battery import shared_options as shared
 from common.errors import InputError
 
-DEFAULT_STEPS = 8000
+DEFAULT_STEPS = 16_000
 
 FadeCurves = Annotated[
     Path | None,

@@ -41,8 +41,8 @@ def prediction_view(result: "Prediction", skipped: Mapping[str, int]) -> Iterato
         count = len(result.out_of_range)
         yield Text(
             f"Out of range: {count:,} of {count + len(estimates):,} cycles are unlike what the "
-            "model was trained on. Check the rating, the cells in series, and that positive "
-            "current charges. LFP is not covered.",
+            "model was trained on, or say too little. Check the rating, the cells in series, and "
+            "that positive current charges. LFP is not covered.",
             "yellow",
         )
     if skipped:

@@ -8,28 +8,37 @@ from common.battery.log import Series
 from common.battery.stretches import Floats
 
 MEDIAN_OF = 10
+# Of the recent windows together. Short top-ups say next to nothing, and then there is no figure.
+WIDEST_SPREAD = 0.04
 
 
 def by_cycle(
     cycles: NDArray[np.int64], health: Floats, weights: Floats
-) -> tuple[NDArray[np.int64], Series]:
-    """Each cycle that has windows, and their weighted mean. NaN if none of them has a weight."""
+) -> tuple[NDArray[np.int64], Series, Series]:
+    """Each cycle that has windows, their weighted mean, and their weight. NaN if that is 0."""
     distinct, places = np.unique(cycles, return_inverse=True)
-    totals = np.bincount(places, weights)
+    totals = np.bincount(places, weights).astype(np.float64)
     sums = np.bincount(places, np.where(weights > 0, health * weights, 0))
-    return distinct, np.divide(sums, totals, out=np.full(len(totals), np.nan), where=totals > 0)
+    means = np.divide(sums, totals, out=np.full(len(totals), np.nan), where=totals > 0)
+    return distinct, means, totals
 
 
-def steadied(health: Series) -> Series:
-    """The median of each cycle and those just before it. NaN stands for out of range.
+def steadied(health: Series, weights: Series) -> Series:
+    """The weighted median of each cycle and those just before it, or NaN.
 
-    Where most of them are out of range, the rest are taken to have slipped in by chance.
+    A weight is the inverse square of a spread, and 0 for a cycle out of range. Where most are out
+    of range, the rest are taken to have slipped in by chance.
     """
     if not len(health):
         return health
-    recent = np.sort(
-        sliding_window_view(np.pad(health, (MEDIAN_OF - 1, 0), constant_values=np.nan), MEDIAN_OF)
+    values, shares = (
+        sliding_window_view(np.pad(each, (MEDIAN_OF - 1, 0)), MEDIAN_OF)
+        for each in (health, weights)
     )
-    known, rows = np.isfinite(recent).sum(axis=1), np.arange(len(health))
-    medians = (recent[rows, (known - 1) // 2] + recent[rows, known // 2]) / 2
-    return np.where(2 * known > np.minimum(rows + 1, MEDIAN_OF), medians, np.nan)
+    rows, order = np.arange(len(health)), values.argsort(axis=1)
+    # By the root, so that one sure cycle does not outvote the rest for ten cycles.
+    votes = np.sqrt(np.take_along_axis(shares, order, axis=1)).cumsum(axis=1)
+    middle = (votes >= votes[:, -1:] / 2).argmax(axis=1)
+    are_most = 2 * (shares > 0).sum(axis=1) > np.minimum(rows + 1, MEDIAN_OF)
+    is_sure = shares.sum(axis=1) >= WIDEST_SPREAD**-2
+    return np.where(are_most & is_sure, values[rows, order[rows, middle]], np.nan)

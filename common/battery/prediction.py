@@ -21,7 +21,7 @@ MOST_CHARGE = 1.5
 
 class CycleEstimate(Record, frozen=True):
     cycle: int
-    # The median of this cycle and the nine before it. 1.0 is the rated capacity.
+    # The weighted median of this cycle and the nine before it. 1.0 is the rated capacity.
     soh: float
     # From this cycle's windows alone. None if they were out of range.
     soh_alone: float | None
@@ -38,7 +38,7 @@ class Series(Record, frozen=True):
 
 class Prediction(Record, frozen=True, kw_only=True):
     estimates: list[CycleEstimate]
-    # Cycles that are unlike what the model was trained on.
+    # Cycles that are unlike what the model was trained on, or that say too little.
     out_of_range: list[int]
     end_of_life: float
     # After the last estimate, in cycles like the log's own.
@@ -87,8 +87,8 @@ def predict(
         )
     windows, cycles = tile(stretches, size)
     readings, lengths = model.read(windows), lengths_of(windows)
-    distinct, alone = by_cycle(cycles, readings.health, readings.weights)
-    steady = steadied(alone)
+    distinct, alone, weights = by_cycle(cycles, readings.health, readings.weights)
+    steady = steadied(alone, weights)
     is_known, is_read = np.isfinite(steady), np.isfinite(steady + alone)
     life = life_model.predict(distinct[is_read].astype(float), alone[is_read], end_of_life)
     shown = np.flatnonzero(

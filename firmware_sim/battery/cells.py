@@ -1,8 +1,4 @@
-"""Generated cells: two electrodes' potentials, a resistance and two lags. No measured row is in it.
-
-The potentials and electrode sizes are the fits of Chen et al. (2020) for the LG M50, an NMC811 cell
-with a graphite and silicon anode. A cell ages by losing lithium and active material.
-"""
+"""Generated NMC cells: two electrodes, a resistance and two lags. No measured row is in them."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,20 +7,14 @@ import numpy as np
 from numpy.random import Generator
 
 from common.battery.log import BatteryLog, Series
+from firmware_sim.battery.electrodes import anode_v, cathode_v
 
-# In rated capacities.
+# The LG M50's, over its 5 Ah.
 ANODE, CATHODE, LITHIUM = 1.1655, 1.7465, 1.5221
-EMPTY_V, FULL_V = 2.5, 4.2
-# Each is a height, a steepness and a centre.
-ANODE_STEPS = ((-0.0909, 29.8538, 0.1234), (-0.04478, 14.9159, 0.2769), (-0.0205, 30.4444, 0.6103))
-CATHODE_STEPS = ((-0.0428, 18.5138, 0.5542), (-17.7326, 15.789, 0.3117), (17.5842, 15.9308, 0.312))
+EMPTY_V = 2.7
+LAST_C_RATE = 0.04
 SAMPLE_S = 10.0
 KELVIN = 273.15
-
-
-def _steps(steps: tuple[tuple[float, float, float], ...], filled: Series) -> Series:
-    total: Series = np.sum([h * np.tanh(k * (filled - at)) for h, k, at in steps], axis=0)
-    return total
 
 
 def _lagged(current: Series, seconds: float) -> Series:
@@ -32,102 +22,127 @@ def _lagged(current: Series, seconds: float) -> Series:
     return np.convolve(current, kernel / kernel.sum())[: len(current)]
 
 
-@dataclass(frozen=True)
+def _log_uniform(rng: Generator, low: float, high: float) -> float:
+    return float(np.exp(rng.uniform(np.log(low), np.log(high))))
+
+
+@dataclass(frozen=True, kw_only=True)
 class Design:
     """What differs between makes of cell, and between the ways in which they age."""
 
+    nickel: float = 1.0
+    silicon: float = 1.0
+    full_v: float = 4.2
+    health_when_new: float = 1.0
     # At 25 degrees when new, in volts at 1C.
-    resistance: float
+    resistance: float = 0.1
     # The hours of current by which the electrodes' surfaces lead their bulk.
-    lead_h: float
-    size: float
-    # Of the cathode's potential, in volts from empty to full.
-    tilt_v: float
+    lead_h: float = 0.06
     # Of each electrode, and of resistance, for each share of lithium lost.
-    anode_loss: float
-    cathode_loss: float
-    resistance_gain: float
+    anode_loss: float = 0.5
+    cathode_loss: float = 0.4
+    resistance_gain: float = 2.0
 
     @classmethod
     def drawn(cls, rng: Generator) -> "Design":
+        # Makes gather at the two ends.
+        nickel = rng.beta(0.3, 0.3)
         return cls(
-            resistance=float(np.exp(rng.uniform(np.log(0.04), np.log(0.22)))),
-            lead_h=rng.uniform(0.02, 0.12),
-            size=rng.uniform(0.96, 1.0),
-            tilt_v=rng.normal(0, 0.015),
+            nickel=nickel,
+            silicon=nickel * rng.uniform(0.5, 1),
+            full_v=4.2 + (1 - nickel) * rng.uniform(-0.02, 0.08),
+            health_when_new=rng.uniform(0.98, 1.04),
+            resistance=_log_uniform(rng, 0.04, 0.2),
+            lead_h=rng.uniform(0.01, 0.12),
             anode_loss=rng.uniform(0, 1),
             cathode_loss=rng.uniform(0, 0.8),
             resistance_gain=rng.uniform(0, 4),
         )
 
+    def curve(self, lithium_lost: float) -> tuple[Series, Series, Series]:
+        """Charge in the anode, open-circuit volts at each, and the charge when empty and full."""
+        stored = np.linspace(0, ANODE, 400)
+        in_cathode = (LITHIUM * (1 - lithium_lost) - stored) / CATHODE
+        volts = cathode_v(in_cathode / (1 - self.cathode_loss * lithium_lost), self.nickel)
+        volts -= anode_v(stored / ANODE / (1 - self.anode_loss * lithium_lost), self.silicon)
+        volts = np.maximum.accumulate(volts)
+        return stored, volts, np.interp([EMPTY_V, self.full_v], volts, stored)
+
 
 @dataclass(frozen=True)
 class Cell:
-    """Of 1 Ah rated. `stored` is the charge in its anode."""
+    """Of 1 Ah rated."""
 
     design: Design
     lithium_lost: float
 
-    def open_circuit_v(self, stored: Series) -> Series:
-        design, lost = self.design, self.lithium_lost
-        x = stored / (design.size * ANODE * (1 - design.anode_loss * lost))
-        y = (design.size * LITHIUM * (1 - lost) - stored) / (
-            design.size * CATHODE * (1 - design.cathode_loss * lost)
-        )
-        anode = 0.2482 + 1.9793 * np.exp(-39.3631 * x.clip(0)) + _steps(ANODE_STEPS, x)
-        cathode = 4.4875 - 0.809 * y + _steps(CATHODE_STEPS, y) + design.tilt_v * (0.55 - y) / 0.6
-        volts: Series = cathode - anode
-        return volts
-
     @cached_property
-    def _limits(self) -> tuple[float, float]:
-        stored = np.linspace(0, ANODE, 400)
-        volts = np.maximum.accumulate(self.open_circuit_v(stored))
-        empty, full = np.interp([EMPTY_V, FULL_V], volts, stored)
-        return float(empty), float(full)
+    def _curve(self) -> tuple[Series, Series, float]:
+        """Charge levels, the open-circuit volts at each, and the health."""
+        stored, volts, (empty, full) = self.design.curve(self.lithium_lost)
+        when_new = np.ptp(self.design.curve(0.0)[2]) / self.design.health_when_new
+        return (stored - empty) / (full - empty), volts, float((full - empty) / when_new)
 
     @property
     def health(self) -> float:
-        return self._limits[1] - self._limits[0]
+        return self._curve[2]
+
+    def _volts(self, levels: Series, celsius: float, *currents: Series) -> Series:
+        """From the current now, over the last minute, and over the last several."""
+        design, (now, fast, slow) = self.design, currents
+        cold = np.exp(2500 * (1 / (celsius + KELVIN) - 1 / (25 + KELVIN)))
+        surface = levels + design.lead_h * cold * slow / self.health
+        resistance = design.resistance * cold * (1 + design.resistance_gain * self.lithium_lost)
+        drop = resistance * (0.9 * np.arcsinh(now / 1.5) + 0.4 * fast)
+        volts: Series = np.interp(surface, *self._curve[:2]) + drop
+        return volts
 
     def run(self, current: Series, level: float, celsius: float) -> BatteryLog:
-        """From rest at this charge level, until the current ends or a limit is reached."""
-        design = self.design
+        """From rest at this charge level, until the current ends or the cell is empty."""
         levels = level + np.cumsum(current) * SAMPLE_S / 3600 / self.health
-        cold = np.exp(2500 * (1 / (celsius + KELVIN) - 1 / (25 + KELVIN)))
-        surface = levels * self.health + design.lead_h * cold * _lagged(current, 400)
-        resistance = design.resistance * cold * (1 + design.resistance_gain * self.lithium_lost)
-        drop = resistance * (0.6 * 1.5 * np.arcsinh(current / 1.5) + 0.4 * _lagged(current, 40))
-        volts = self.open_circuit_v(self._limits[0] + surface) + drop
-        is_past = (volts < EMPTY_V) | (volts > FULL_V + 0.05) | (levels < 0) | (levels > 1)
+        volts = self._volts(levels, celsius, current, _lagged(current, 40), _lagged(current, 400))
         times, temperatures = (
             np.arange(len(current), dtype=float) * SAMPLE_S,
             np.full(len(current), celsius),
         )
-        log = BatteryLog(times, current, volts, temperatures, charge_level=levels)
-        return log[: int(np.argmax(is_past)) if is_past.any() else len(log)]
+        log = BatteryLog(
+            times, current, volts.clip(max=self.design.full_v), temperatures, charge_level=levels
+        )
+        is_empty = (volts < EMPTY_V) | (levels < 0)
+        return log[: int(np.argmax(is_empty)) if is_empty.any() else len(log)]
+
+    def charge(self, c_rates: Series, level: float, to_level: float, celsius: float) -> BatteryLog:
+        """At each rate for an equal share of the way, but no faster than the top voltage allows."""
+        levels, tried = np.linspace(level, to_level, 120), np.geomspace(LAST_C_RATE, 3, 32)
+        settled = self._volts(levels[:, None], celsius, tried, tried, tried)
+        most = [np.interp(self.design.full_v, volts, tried) for volts in settled]
+        rates = np.minimum(most, c_rates[np.arange(len(levels)) * len(c_rates) // len(levels)])
+        ends_s = np.cumsum((to_level - level) / len(levels) * self.health * 3600 / rates)
+        current = rates[np.searchsorted(ends_s, np.arange(0, ends_s[-1], SAMPLE_S))]
+        return self.run(current, level, celsius)
 
 
-def charging(rng: Generator, amount: float) -> Series:
-    """From an overnight charge to a rapid one, which steps down as it goes."""
-    c_rate = float(np.exp(rng.uniform(np.log(0.08), np.log(1.8))))
-    stages = c_rate * np.cumprod([1, *rng.uniform(0.6, 0.9, rng.integers(0, 4) * (c_rate > 0.4))])
-    shares = rng.dirichlet(np.full(len(stages), 4))
-    return np.repeat(stages, np.ceil(amount * shares / stages * 3600 / SAMPLE_S).astype(int))
+def charging_rates(rng: Generator) -> Series:
+    """From an overnight charge to a rapid one, which may step down as it goes."""
+    c_rate = _log_uniform(rng, 0.1, 2.0)
+    rates: Series = c_rate * np.cumprod(
+        [1, *rng.uniform(0.6, 1, rng.integers(0, 6) * (c_rate > 0.5))]
+    )
+    return rates
 
 
 def driving(rng: Generator, amount: float) -> Series:
     """From cruising to stop and go, with regeneration."""
-    c_rate = float(np.exp(rng.uniform(np.log(0.1), np.log(1.0))))
+    c_rate = _log_uniform(rng, 0.1, 1.0)
     swings = _lagged(rng.standard_normal(int(amount / c_rate * 3600 / SAMPLE_S)), 15)
-    current: Series = -c_rate * (1 + rng.uniform(0, 2.2) * (swings - swings.mean()))
+    current: Series = -c_rate * (1 + max(0, rng.uniform(-0.5, 3)) * (swings - swings.mean()))
     return current
 
 
 def random_use(rng: Generator) -> tuple[BatteryLog, float]:
     """One charge or drive of a cell of any design and age, and that cell's health."""
-    cell = Cell(Design.drawn(rng), rng.uniform(0, 0.27))
+    cell = Cell(Design.drawn(rng), rng.uniform(0, 0.24))
     celsius, start = rng.uniform(5, 42), rng.uniform(0.02, 0.5)
     if rng.random() < 0.6:
-        return cell.run(charging(rng, cell.health), start, celsius), cell.health
-    return cell.run(driving(rng, 0.8 * cell.health), 0.95 - start / 2, celsius), cell.health
+        return cell.charge(charging_rates(rng), start, 0.99, celsius), cell.health
+    return cell.run(driving(rng, 0.85 * cell.health), 1 - start / 2, celsius), cell.health

@@ -17,8 +17,8 @@ from firmware_sim.battery.sensors import Sensors
 
 # Each cycle is read this many times, by other sensors each time.
 READINGS = 3
-GENERATED_SHARE = 0.3
-MOST_USES = 30_000
+GENERATED_SHARE = 0.4
+MOST_USES = 40_000
 # Pretending to another rating teaches it to measure a curve's width, not to recall a cell.
 RATING_SPREAD = 0.06
 CURRENT_SPREAD = 0.15

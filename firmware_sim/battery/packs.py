@@ -9,7 +9,7 @@ from agent.config import Battery
 from agent.inputs.events import BatterySamples
 from common.battery.log import BatteryLog
 from common.schedule import DAY_S
-from firmware_sim.battery.cells import SAMPLE_S, Cell, Design, charging, driving
+from firmware_sim.battery.cells import SAMPLE_S, Cell, Design, charging_rates, driving
 from firmware_sim.battery.sensors import Sensors
 
 BATTERY = Battery(rated_ah=150.0, cells_in_series=96)
@@ -49,7 +49,7 @@ class AgeingPack:
             drive = driving(rng, depth * cell.health)
             means = drive[: len(drive) // THINNING * THINNING].reshape(-1, THINNING).mean(axis=1)
             yield self._samples(cell.run(means.repeat(THINNING), 0.9, celsius), morning)
-            charge = cell.run(charging(rng, depth * cell.health), 0.9 - depth, celsius)
+            charge = cell.charge(charging_rates(rng), 0.9 - depth, 0.9, celsius)
             yield self._samples(charge, morning + DAY_S / 2)
 
     def plugged_in_until(self, moment: float) -> BatterySamples:

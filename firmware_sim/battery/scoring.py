@@ -67,9 +67,9 @@ class Trial:
 
     def outcomes(self, health: Floats, weights: Floats) -> NDArray[np.float64]:
         """For each cycle, the measured health and its estimate, which is NaN if there is none."""
-        cycles, means = by_cycle(self.cycles, health, weights)
+        cycles, means, totals = by_cycle(self.cycles, health, weights)
         return np.stack(
-            [[self.cell.health[each] for each in cycles.tolist()], steadied(means)], axis=1
+            [[self.cell.health[each] for each in cycles.tolist()], steadied(means, totals)], axis=1
         )
 
 

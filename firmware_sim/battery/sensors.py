@@ -19,7 +19,7 @@ class Sensors:
     @classmethod
     def drawn(cls, rng: Generator) -> "Sensors":
         return cls(
-            noise_v=rng.uniform(0, 0.003),
+            noise_v=rng.uniform(0, 0.004),
             offset_v=rng.normal(0, 0.004),
             gain_error=rng.normal(0, 0.008),
             loss=max(0.0, rng.uniform(-0.3, 0.3)),

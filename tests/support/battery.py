@@ -9,8 +9,6 @@ from common.battery.windows import SMALL
 from common.crypto.noise import standard_normal
 from firmware_sim.battery.cells import SAMPLE_S, Cell, Design
 
-DESIGN = Design(0.1, 0.06, 0.98, 0.0, anode_loss=0.5, cathode_loss=0.4, resistance_gain=2.0)
-
 
 def log_of(time_s, current_a, voltage_v, **more):
     time_s = np.asarray(time_s, float)
@@ -20,7 +18,7 @@ def log_of(time_s, current_a, voltage_v, **more):
 
 def a_charge(lithium_lost, c_rate=0.5):
     """Of a 1 Ah cell from 10 to 90 %, and its health."""
-    cell = Cell(DESIGN, lithium_lost)
+    cell = Cell(Design(), lithium_lost)
     samples = int(0.8 * cell.health / c_rate * 3600 / SAMPLE_S)
     return cell.run(np.full(samples, c_rate), 0.1, 25.0), cell.health
 

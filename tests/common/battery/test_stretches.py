@@ -1,4 +1,5 @@
 from dataclasses import replace
+from statistics import median_low
 
 import numpy as np
 import pytest
@@ -82,16 +83,22 @@ def test_the_papers_input_is_30_by_128():
 
 
 @given(st.lists(st.none() | st.floats(0.5, 1), max_size=30))
-def test_steadied_is_the_trailing_median_wherever_most_are_in_range(values):
+def test_with_equal_weights_steadied_is_the_trailing_median_wherever_most_are_in_range(values):
     expected = []
     for end in range(1, len(values) + 1):
         recent = values[max(0, end - 10) : end]
         known = [each for each in recent if each is not None]
-        expected.append(np.median(known) if 2 * len(known) > len(recent) else np.nan)
-    assert steadied(np.array(values, float)) == pytest.approx(expected, nan_ok=True)
+        expected.append(median_low(known) if 2 * len(known) > len(recent) else np.nan)
+    health = np.array(values, float)
+    assert steadied(health, 10_000 * np.isfinite(health)) == pytest.approx(expected, nan_ok=True)
+
+
+def test_vague_readings_give_no_figure_and_yield_to_a_sharp_one():
+    steady = steadied(np.array([0.7, 0.72, 0.95]), np.array([0.08, 0.09, 0.02]) ** -2)
+    assert steady == pytest.approx([np.nan, np.nan, 0.95], nan_ok=True)
 
 
 def test_a_window_out_of_range_counts_for_nothing():
     health, weights = np.array([0.9, 0.6, np.nan, 0.8]), np.array([3.0, 1.0, 0.0, 0.0])
-    cycles, means = by_cycle(np.array([4, 4, 4, 7]), health, weights)
+    cycles, means, _ = by_cycle(np.array([4, 4, 4, 7]), health, weights)
     assert (cycles.tolist(), means) == ([4, 7], pytest.approx([0.825, np.nan], nan_ok=True))
