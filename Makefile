@@ -20,7 +20,9 @@ lint: .venv/dev
 simulate: .venv/dev
 	$(BIN)/python -m tests.simulator --seeds 10000 $(ARGS)
 
+# openmined.psi pins an older protobuf than ONNX takes, and works with the newer one.
 bench: .venv/bench
+	$(PIP) --no-deps "openmined.psi==2.0.6; platform_machine == 'x86_64'"
 	$(BIN)/python -m benchmarks $(ARGS)
 
 .venv/base: pyproject.toml constraints.txt

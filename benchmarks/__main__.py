@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-NAMES = ("fit", "paillier", "alignment", "commands", "lists", "ledger")
+NAMES = ("fit", "paillier", "alignment", "commands", "lists", "ledger", "battery")
 
 
 def main() -> None:

@@ -7,6 +7,7 @@ import msgspec
 import pytest
 import typer
 
+from agent.battery.report import HealthReport
 from agent.config import StationConfig, VehicleConfig
 from agent.station.core import StationCore
 from agent.vehicle.core import VehicleCore
@@ -14,6 +15,7 @@ from agent.vehicle.ranking import RankedList
 from cloudlet.config import CloudletConfig
 from cloudletchain.cli import app
 from cloudletchain.operator.config import OperatorConfig
+from common.battery.prediction import Prediction
 from common.kinds import MESSAGE_KINDS
 from firmware_sim.demo.run import DemoResult
 from firmware_sim.fit.run import FitResult
@@ -45,7 +47,11 @@ def test_every_key_event_and_message_is_listed():
     )
     names = {key for each in types.values() for key in each["properties"]}
     names |= {request.__struct_config__.tag for request in requests} | MESSAGE_KINDS.keys()
-    names |= {key for each in (DemoResult, FitResult, RankedList) for key in each.__struct_fields__}
+    names |= {
+        key
+        for each in (DemoResult, FitResult, RankedList, Prediction, HealthReport)
+        for key in each.__struct_fields__
+    }
     assert [name for name in names if not re.search(rf"`\[?{name}]?`", REFERENCE)] == []
 
 

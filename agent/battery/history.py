@@ -1,13 +1,15 @@
 """The battery's health over its use: as the model estimates it, and as the car measures it."""
 
 import math
+import statistics
 
 import numpy as np
 from msgspec.structs import astuple
 
-from common.battery.estimates import MEDIAN_OF, steadied
+from common.battery.estimates import MEDIAN_OF
 from common.battery.log import Series
-from common.battery.stretches import LEVEL, Stretch
+from common.battery.stretches import Stretch
+from common.battery.trend import Trend, measured_health
 from common.battery.windows import SMALL
 from common.schedule import DAY_S
 from common.site import Record
@@ -16,9 +18,6 @@ from common.state import State
 MAX_ESTIMATES = 4096
 # Before so many, one odd charge would decide the car's range.
 FEWEST_ESTIMATES = 3
-# A rise in charge level of this much measures the capacity.
-DEEP_CHARGE = 0.5
-CREDIBLE_LABEL = (0.3, 1.2)
 KEPT_LABELS = 256
 # A label holds for this many full cycles on either side.
 LABEL_CYCLES = 30.0
@@ -48,6 +47,8 @@ class Estimate(Record, frozen=True, array_like=True):
     # NaN and 0 if its windows were out of range.
     health: float
     weight: float
+    # NaN unless it was a deep charge.
+    measured: float
 
 
 class Label(Record, frozen=True, array_like=True):
@@ -59,9 +60,9 @@ class History:
     def __init__(self, state: State) -> None:
         self._use = state.table("battery_use", Use)
         self._estimates = state.table("battery_estimates", Estimate)
-        self._measured = state.table("battery_measured", Label)
         self._bms = state.table("battery_bms", Label)
-        self.health = self._steady_health()
+        # The estimates as columns, and their trend.
+        self._summary: tuple[Series, Trend] | None = None
 
     @property
     def use(self) -> Use:
@@ -74,15 +75,10 @@ class History:
             charged=use.charged + stretch.charge * stretch.is_charge,
             discharged=use.discharged + stretch.charge * (not stretch.is_charge),
             days=use.days + (waited_s / DAY_S if 0 <= waited_s <= LONGEST_REST_S else 0.0),
-            last_at=stretch.ended_at,
+            # A backlog does not move it back.
+            last_at=use.last_at if -LONGEST_REST_S <= waited_s < 0 else stretch.ended_at,
             stretches=use.stretches + 1,
         )
-        levels = stretch.steps[:, LEVEL]
-        if len(levels) and (rise := float(levels[-1] - levels[0])) >= DEEP_CHARGE:
-            health = (len(levels) - 1) * SMALL.step / rise
-            if CREDIBLE_LABEL[0] <= health <= CREDIBLE_LABEL[1]:
-                self._measured[str(use.stretches)] = Label(use.cycles, health)
-                self._measured.keep_newest(KEPT_LABELS)
 
     def note_bms(self, health: float) -> None:
         cycles = self.use.cycles
@@ -91,34 +87,46 @@ class History:
             self._bms[key] = Label(cycles, health)
             self._bms.keep_newest(KEPT_LABELS)
 
-    def add(self, at: float, health: float, weight: float) -> None:
+    def add(self, stretch: Stretch, health: float, weight: float) -> None:
         """For the stretch that was counted last."""
-        self._estimates[str(self.use.stretches)] = Estimate(at, self.use.cycles, health, weight)
+        use, measured = self.use, measured_health(stretch, SMALL.step)
+        self._estimates[str(use.stretches)] = Estimate(
+            stretch.ended_at, use.cycles, health, weight, measured
+        )
         if len(self._estimates) > MAX_ESTIMATES:
             # Thinned and not cut, as the life model reads the whole span.
             for key in list(self._estimates)[1 : MAX_ESTIMATES // 2 : 2]:
                 del self._estimates[key]
-        self.health = self._steady_health()
+        self._summary = None
 
-    def columns(self, start: int = 0) -> Series:
-        """A row for each field of an Estimate."""
-        return np.array([*map(astuple, [*self._estimates.values()][start:])]).reshape(-1, 4).T
+    def _summarised(self) -> tuple[Series, Trend]:
+        if self._summary is None:
+            columns = np.array([*map(astuple, self._estimates.values())]).reshape(-1, 5).T
+            self._summary = columns, Trend.of(*columns[1:])
+        return self._summary
 
-    def _steady_health(self) -> float | None:
-        _, _, health, weights = self.columns(-MEDIAN_OF)
-        if np.count_nonzero(weights) < FEWEST_ESTIMATES:
+    @property
+    def times(self) -> Series:
+        times: Series = self._summarised()[0][0]
+        return times
+
+    @property
+    def trend(self) -> Trend:
+        return self._summarised()[1]
+
+    @property
+    def health(self) -> float | None:
+        if np.isfinite(self.trend.alone[-MEDIAN_OF:]).sum() < FEWEST_ESTIMATES:
             return None
-        return None if math.isnan(steady := steadied(health, weights)[-1]) else float(steady)
+        return None if math.isnan(steady := self.trend.steady[-1]) else float(steady)
 
     def label_at(self, cycles: float) -> float | None:
         """From deep charges, or failing that, from the BMS."""
-        for labels in (self._measured, self._bms):
-            near = [
-                each.health for each in labels.values() if abs(each.cycles - cycles) <= LABEL_CYCLES
-            ]
-            if near:
-                return float(np.median(near))
-        return None
+        _, at, _, _, measured = self._summarised()[0]
+        near = measured[np.isfinite(measured) & (np.abs(at - cycles) <= LABEL_CYCLES)].tolist()
+        told = (each for each in self._bms.values() if abs(each.cycles - cycles) <= LABEL_CYCLES)
+        near = near or [each.health for each in told]
+        return statistics.median(near) if near else None
 
     def health_for_range(self) -> float | None:
         """The lowest of what is known: it is better to charge early than to be stranded."""

@@ -13,7 +13,7 @@ from agent.battery.trainee import Assignment, Trainee
 from agent.config import Battery, Car
 from agent.inputs.events import BatterySamples, require_not_future
 from agent.light_client import LightClient
-from common.battery.estimates import MEDIAN_OF, by_cycle, steadied
+from common.battery.estimates import MEDIAN_OF, by_cycle
 from common.battery.life import Life, LifeModel
 from common.battery.windows import SMALL, tile
 from common.context import Context
@@ -46,15 +46,17 @@ class Monitor(Duty):
     def duties(self) -> list[Duty]:
         return [self.models, self]
 
-    def add(self, samples: BatterySamples) -> None:
+    def add(self, samples: BatterySamples) -> int:
+        """Returns how many of them were new."""
         require_not_future(samples.time_s[-1], self.context.now)
-        if not len(rows := self._recorder.unseen(samples)):
-            return
-        if not self._recorder.follows(rows):
-            self._look(is_over=True)
-        self._recorder.add(rows)
+        runs = self._recorder.unseen(samples)
+        for rows in runs:
+            if not self._recorder.follows(rows):
+                self._look(is_over=True)
+            self._recorder.add(rows)
         if self._recorder.is_full:
             self._look()
+        return sum(map(len, runs))
 
     def tick(self) -> None:
         if self.context.ticks_since(self._looked_at) >= LOOK_TICKS:
@@ -68,7 +70,7 @@ class Monitor(Duty):
             if len(windows):
                 readings = self.models.model.read(windows)
                 _, (health,), (weight,) = by_cycle(cycles, readings.health, readings.weights)
-                self.history.add(stretch.ended_at, float(health), float(weight))
+                self.history.add(stretch, float(health), float(weight))
                 if self.trainee is not None:
                     self.trainee.add(windows)
 
@@ -80,27 +82,23 @@ class Monitor(Duty):
     def report(self) -> HealthReport:
         self._look()
         use, soh, end_of_life = self.history.use, self.history.health, self._battery.end_of_life
-        times, cycles, health, weights = self.history.columns()
-        steady = steadied(health, weights)
-        is_known = np.isfinite(health + steady)
-        life = None
-        if soh is not None:
-            life = LifeModel.shipped().predict(cycles[is_known], health[is_known], end_of_life)
-        recent = health[-MEDIAN_OF:]
+        trend = self.history.trend
+        is_known, recent = np.isfinite(trend.steady), trend.alone[-MEDIAN_OF:]
+        life = None if soh is None else trend.life(LifeModel.shipped(), end_of_life)
+        columns = (self.history.times, trend.cycles, trend.steady)
         is_unlike = len(recent) >= FEWEST_ESTIMATES and np.isnan(recent).mean() >= 0.5
         months_per_cycle = use.days / DAYS_PER_MONTH / max(use.cycles, 1.0)
         return HealthReport(
             state="estimated" if soh else "out of range" if is_unlike else "too few charges",
             soh=soh,
+            spread=None if soh is None else float(trend.spread[-1]),
             measured_soh=self.history.label_at(use.cycles),
             cycles=use.cycles,
             end_of_life=end_of_life,
             rul_cycles=life,
             rul_km=_scaled(life, self._car.battery_kwh / self._car.kwh_per_km),
             rul_months=_scaled(life, months_per_cycle) if use.days >= FEWEST_DAYS else None,
-            history=list(
-                zip(*(each[is_known].tolist() for each in (times, cycles, steady)), strict=True)
-            ),
+            history=list(zip(*(each[is_known].tolist() for each in columns), strict=True)),
             model=self.models.name,
             training=None if self.trainee is None else self.trainee.budget(),
         )

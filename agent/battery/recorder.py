@@ -1,5 +1,7 @@
 """Holds the pack's samples until their charge or drive has ended."""
 
+from itertools import pairwise
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -9,13 +11,14 @@ from common.battery.pack import Pack
 from common.battery.stretches import LONGEST_GAP_S, Stretch, stretches_of
 from common.battery.windows import SMALL
 from common.context import Context
-from common.schedule import DAY_S
 
 # A day at one a second. A longer stretch is cut there.
 MAX_SAMPLES = 86_400
 RESTING_C_RATE = 0.01
-# So many spans reach back years, and a clock that was far ahead blocks none of the time between.
-SPAN_GAP_S, KEPT_SPANS = 3 * DAY_S, 1024
+# Past this the two nearest are joined, so that none is ever forgotten.
+KEPT_SPANS = 1024
+# A feed may come this late, or in batches this long, before its stretch is taken to have ended.
+SILENT_S = 3600.0
 # Braking never lasts this long.
 CHARGING_S = 300.0
 
@@ -36,13 +39,17 @@ class Recorder:
         self._count = len(self._log())
         self._newest = max(map(float, self._batches), default=-1.0)
 
-    def unseen(self, samples: BatterySamples) -> Rows:
+    def unseen(self, samples: BatterySamples) -> list[Rows]:
         """Each moment is taken once. Sent again, it would make a window with a fresh budget."""
         rows = np.array(samples.columns, "<f8").T
         for start, end in self._spans.values():
             if start <= samples.time_s[-1] and samples.time_s[0] <= end:
                 rows = rows[(rows[:, 0] < start) | (rows[:, 0] > end)]
-        return rows
+        return (
+            np.split(rows, np.flatnonzero(np.diff(rows[:, 0]) > LONGEST_GAP_S) + 1)
+            if len(rows)
+            else []
+        )
 
     def follows(self, rows: Rows) -> bool:
         """If not, as when the clock has been set back, what it holds has to be ended first."""
@@ -50,10 +57,16 @@ class Recorder:
 
     def add(self, rows: Rows) -> None:
         first, last = float(rows[0, 0]), float(rows[-1, 0])
-        adjoining = (key for key, (_, end) in self._spans.items() if 0 < first - end < SPAN_GAP_S)
+        adjoining = (
+            key for key, (_, end) in self._spans.items() if 0 < first - end <= LONGEST_GAP_S
+        )
         key = next(adjoining, repr(first))
         self._spans[key] = (float(key), last)
-        self._spans.keep_newest(KEPT_SPANS)
+        if len(self._spans) > KEPT_SPANS:
+            pairs = pairwise(sorted(self._spans.values()))
+            earlier, later = min(pairs, key=lambda pair: pair[1][0] - pair[0][1])
+            del self._spans[repr(later[0])]
+            self._spans[repr(earlier[0])] = (earlier[0], max(earlier[1], later[1]))
         if not self._batches:
             self._marks.clear()
         self._batches[repr(last)] = rows.tobytes()
@@ -86,7 +99,7 @@ class Recorder:
         busy_at = log.time_s[np.abs(log.current_a) > RESTING_C_RATE * self._pack.rated_ah]
         # By the samples' own times too, as a backlog comes in faster than the clock runs.
         is_resting = log.time_s[-1] - busy_at.max(initial=log.time_s[0]) > LONGEST_GAP_S
-        is_silent = abs(self._context.now - log.time_s[-1]) > LONGEST_GAP_S
+        is_silent = abs(self._context.now - log.time_s[-1]) > SILENT_S
         if is_over or is_resting or is_silent or self.is_full:
             used = float(log.time_s[-1])
         elif stretches := stretches[:-1]:

@@ -20,6 +20,8 @@ class Budget(Record, frozen=True):
 class HealthReport(Record, frozen=True, kw_only=True):
     state: Literal["estimated", "too few charges", "out of range"]
     soh: float | None
+    # The error to expect of that.
+    spread: float | None
     # From deep charges, or from the BMS.
     measured_soh: float | None
     cycles: float

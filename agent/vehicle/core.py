@@ -75,7 +75,7 @@ class VehicleCore(Core):
             case VisitMade():
                 return {"kept_for_learning": self._record(request)}
             case BatterySamples():
-                self._monitor().add(request)
+                return {"taken": self._monitor().add(request)}
             case AskHealth():
                 return self._monitor().report()
             case Recommend():

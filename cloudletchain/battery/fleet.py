@@ -65,5 +65,5 @@ def publish(
         action, annex = start_of(desk.federation, loaded, checks, terms)
         options.report_final(desk, [action], as_json, annex)
     if not as_json:
-        name, error = action.start.model.hex()[:16], 100 * loaded.error_on(checks)
+        name, error = action.start.model.hex()[:16], 100 * loaded.errors_on(checks)[0]
         print(f"Battery model {name} is in use. It is {error:.1f} points off on the check set.")

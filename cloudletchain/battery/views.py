@@ -15,12 +15,16 @@ if TYPE_CHECKING:
 
 ROWS = 12
 BAR_WIDTH = 40
+ANCHORED = "The level is set by the log's own deep charges."
+FROM_SIGNALS = "From signals alone: on a make that the model has not seen, it can be 10 points off."
 
 
 def _life_line(end_of_life: float, lives: Mapping[str, "Life | None"]) -> Text:
     known = [f"{life_in_words(life)} {unit}" for unit, life in lives.items() if life is not None]
     if not known:
-        return Text("Life left: unknown. The history is too short, too level or out of range.")
+        return Text(
+            "Life left: unknown. The history is too short, level, uncertain or out of range."
+        )
     if not any(life.high for life in lives.values() if life is not None):
         return Text(f"Life left: none. It is below {end_of_life:.0%} of its rated capacity.")
     return Text(f"Life left to {end_of_life:.0%}, with its 80 % interval: {'; '.join(known)}.")
@@ -33,9 +37,12 @@ def prediction_view(result: "Prediction", skipped: Mapping[str, int]) -> Iterato
         for at in sorted({round(row * (len(estimates) - 1) / (ROWS - 1)) for row in range(ROWS)}):
             each = estimates[at]
             table.add_row(
-                str(each.cycle), f"{each.soh:.1%}", " " + "█" * round(BAR_WIDTH * each.soh)
+                str(each.cycle),
+                f"{each.soh:.0%} ± {100 * each.spread:.0f}",
+                " " + "█" * round(BAR_WIDTH * each.soh),
             )
         yield table
+        yield Text(ANCHORED if result.is_anchored else FROM_SIGNALS)
         yield _life_line(result.end_of_life, {"cycles": result.rul_cycles})
     if result.out_of_range:
         count = len(result.out_of_range)
@@ -50,7 +57,9 @@ def prediction_view(result: "Prediction", skipped: Mapping[str, int]) -> Iterato
 
 
 def health_view(report: "HealthReport") -> Iterator[RenderableType]:
-    health = report.state if report.soh is None else f"{report.soh:.1%} of rated capacity"
+    health: str = report.state
+    if report.soh is not None and report.spread is not None:
+        health = f"{report.soh:.0%} ± {100 * report.spread:.0f} of rated capacity"
     yield Text(f"Health: {health}, after {report.cycles:,.0f} full cycles (model: {report.model}).")
     if report.measured_soh is not None:
         yield Text(f"By deep charges or the BMS: {report.measured_soh:.1%}.")

@@ -1,5 +1,7 @@
 """The test that a round's model has to pass before it goes on the ledger."""
 
+import numpy as np
+
 from common.battery.health import HealthModel
 from common.battery.published import CheckSet
 from common.battery.training_terms import TrainingTerms
@@ -13,5 +15,7 @@ def excess_error(
 ) -> float:
     """Above 0 if `new` does worse. Noise alone, or a fleet unlike the check set, costs a little."""
     margin = terms.check_margin
-    bar = min(last.error_on(checks) + margin, first.error_on(checks) + MARGINS_IN_ALL * margin)
-    return new.error_on(checks) - bar
+    bars = np.minimum(
+        last.errors_on(checks) + margin, first.errors_on(checks) + MARGINS_IN_ALL * margin
+    )
+    return float((new.errors_on(checks) - bars).max())

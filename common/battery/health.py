@@ -100,8 +100,11 @@ class HealthModel:
             parts.append((discharged, health, spread, is_in_range))
         return Readings(*map(np.concatenate, zip(*parts, strict=True)))
 
-    def error_on(self, checks: CheckSet) -> float:
-        return float(np.abs(self.run(checks.patches)[1] - np.array(checks.health)).mean())
+    def errors_on(self, checks: CheckSet) -> NDArray[np.float64]:
+        """The mean error of its health, and that of its spread as a forecast of that error."""
+        _, health, spread = self.run(checks.patches)
+        errors = np.abs(health - np.array(checks.health))
+        return np.array([errors.mean(), np.abs(spread - errors).mean()])
 
 
 @cache

@@ -22,7 +22,7 @@ class BatteryLog:
     temperature_c: Series
     # None if the source counts no cycles.
     cycle: NDArray[np.int64] | None = None
-    # From 0 to 1, as the car's BMS has it. It serves only to label windows for training.
+    # From 0 to 1, as the car's BMS has it. It measures deep charges, and labels windows.
     charge_level: Series | None = None
 
     def __len__(self) -> int:

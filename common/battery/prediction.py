@@ -1,13 +1,16 @@
 """Health and remaining life from a whole log."""
 
+import math
+
 import numpy as np
 
-from common.battery.estimates import by_cycle, steadied
+from common.battery.estimates import by_cycle
 from common.battery.health import HealthModel
 from common.battery.life import Life, LifeModel
 from common.battery.log import BatteryLog
 from common.battery.pack import Pack
 from common.battery.stretches import CELL_VOLTS, CURRENT, LARGEST_C_RATE, stretches_of
+from common.battery.trend import Trend, measured_health
 from common.battery.windows import NO_WINDOW, lengths_of, tile
 from common.errors import InputError
 from common.site import Record
@@ -23,6 +26,8 @@ class CycleEstimate(Record, frozen=True):
     cycle: int
     # The weighted median of this cycle and the nine before it. 1.0 is the rated capacity.
     soh: float
+    # The error to expect of that.
+    spread: float
     # From this cycle's windows alone. None if they were out of range.
     soh_alone: float | None
 
@@ -40,6 +45,8 @@ class Prediction(Record, frozen=True, kw_only=True):
     estimates: list[CycleEstimate]
     # Cycles that are unlike what the model was trained on, or that say too little.
     out_of_range: list[int]
+    # Whether deep charges in the log have set the level.
+    is_anchored: bool
     end_of_life: float
     # After the last estimate, in cycles like the log's own.
     rul_cycles: Life | None
@@ -47,7 +54,9 @@ class Prediction(Record, frozen=True, kw_only=True):
 
 
 def _require_pack(log: BatteryLog, pack: Pack) -> None:
-    volts = float(np.median(log.voltage_v))
+    # A parked car may log 0 V for most of the day.
+    is_on = log.voltage_v > 0
+    volts = float(np.median(log.voltage_v[is_on])) if is_on.any() else 0.0
     if not CELL_VOLTS[0] <= volts / pack.cells_in_series <= CELL_VOLTS[1]:
         cells = round(volts / TYPICAL_CELL_VOLTS)
         advice = f"set --cells-in-series, to about {cells}" if cells > 0 else "check its unit"
@@ -88,24 +97,26 @@ def predict(
     windows, cycles = tile(stretches, size)
     readings, lengths = model.read(windows), lengths_of(windows)
     distinct, alone, weights = by_cycle(cycles, readings.health, readings.weights)
-    steady = steadied(alone, weights)
-    is_known, is_read = np.isfinite(steady), np.isfinite(steady + alone)
-    life = life_model.predict(distinct[is_read].astype(float), alone[is_read], end_of_life)
+    measured = np.array([measured_health(each, size.step) for each in stretches])
+    of_stretch = np.array([each.cycle for each in stretches])
+    _, measured, _ = by_cycle(of_stretch, measured, np.isfinite(measured))
+    trend = Trend.of(distinct.astype(float), alone, weights, measured)
+    is_known = np.isfinite(trend.steady)
     shown = np.flatnonzero(
         readings.is_in_range & np.isin(cycles, distinct[is_known]) & wants_series
     )
+    figures = np.stack([trend.steady, trend.spread, trend.alone], axis=1)[is_known].round(4)
     return Prediction(
         estimates=[
-            CycleEstimate(
-                int(distinct[at]),
-                round(float(steady[at]), 4),
-                round(float(alone[at]), 4) if is_read[at] else None,
+            CycleEstimate(cycle, soh, spread, None if math.isnan(own) else own)
+            for cycle, (soh, spread, own) in zip(
+                distinct[is_known].tolist(), figures.tolist(), strict=True
             )
-            for at in np.flatnonzero(is_known)
         ],
         out_of_range=distinct[~is_known].tolist(),
+        is_anchored=trend.is_anchored,
         end_of_life=end_of_life,
-        rul_cycles=life,
+        rul_cycles=trend.life(life_model, end_of_life),
         series=[
             Series(
                 int(cycles[at]),

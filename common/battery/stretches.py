@@ -6,7 +6,7 @@ steady discharge that it amounts to.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
@@ -24,6 +24,8 @@ LONGEST_GAP_S = 600.0
 LARGEST_GAP = 0.03
 # A swing back of this much ends a stretch. Braking stays under it.
 REVERSAL = 0.02
+# A step back of this much between two charges, or two drives, shows that the other came between.
+UNSEEN_TURN_V = 0.1
 # Beyond these a sample is a glitch or a placeholder.
 CELL_VOLTS = (1.5, 5.0)
 LARGEST_C_RATE = 30.0
@@ -95,13 +97,27 @@ def _filled(values: Series) -> Series:
     return np.interp(np.arange(len(values)), known, values[known])
 
 
+def _starts_a_cycle(before: Stretch, stretch: Stretch) -> bool:
+    """A charge does. In a log of only charges or only drives, the voltage tells."""
+    if stretch.is_charge != before.is_charge:
+        return stretch.is_charge
+    rise_v = stretch.steps[0, VOLTAGE] - before.steps[-1, VOLTAGE]
+    return bool((-rise_v if stretch.is_charge else rise_v) > UNSEEN_TURN_V)
+
+
 def stretches_of(log: BatteryLog, pack: Pack, step: float) -> Iterator[Stretch]:
+    cycle, before = 1, None
+    for stretch in _stretches(log, pack, step):
+        cycle += before is not None and _starts_a_cycle(before, stretch)
+        yield (before := replace(stretch, cycle=cycle) if log.cycle is None else stretch)
+
+
+def _stretches(log: BatteryLog, pack: Pack, step: float) -> Iterator[Stretch]:
     log = credible(log, pack)
     charge, breaks = net_charge(log, pack)
     is_credible = (CELSIUS[0] <= log.temperature_c) & (log.temperature_c <= CELSIUS[1])
     celsius = np.where(is_credible, log.temperature_c, np.nan)
     level = np.full(len(log), np.nan) if log.charge_level is None else log.charge_level
-    charges, was_charge = 0, False
     for start, stop in pairwise([0, *breaks.tolist(), len(log)]):
         if stop - start < 2:
             continue
@@ -109,11 +125,10 @@ def stretches_of(log: BatteryLog, pack: Pack, step: float) -> Iterator[Stretch]:
             rows = slice(start + first, start + last + 1)
             progress = charge[rows] - charge[rows.start]
             is_charge = bool(progress[-1] > 0)
-            charges, was_charge = max(1, charges + (is_charge and not was_charge)), is_charge
             cell = (log.current_a[rows] / pack.rated_ah, log.voltage_v[rows] / pack.cells_in_series)
             signals = np.stack([*cell, _filled(celsius[rows]), _filled(level[rows])], axis=1)
             yield Stretch(
-                cycle=charges if log.cycle is None else int(log.cycle[rows.start]),
+                cycle=0 if log.cycle is None else int(log.cycle[rows.start]),
                 ended_at=float(log.time_s[rows.stop - 1]),
                 is_charge=is_charge,
                 charge=abs(float(progress[-1])),

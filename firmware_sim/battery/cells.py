@@ -13,6 +13,7 @@ from firmware_sim.battery.electrodes import anode_v, cathode_v
 ANODE, CATHODE, LITHIUM = 1.1655, 1.7465, 1.5221
 EMPTY_V = 2.7
 LAST_C_RATE = 0.04
+WARP = 0.03
 SAMPLE_S = 10.0
 KELVIN = 273.15
 
@@ -33,6 +34,8 @@ class Design:
     nickel: float = 1.0
     silicon: float = 1.0
     full_v: float = 4.2
+    # Sine waves along the curve. Real makes differ from any fit, and the spread has to say so.
+    warp: tuple[float, ...] = ()
     health_when_new: float = 1.0
     # At 25 degrees when new, in volts at 1C.
     resistance: float = 0.1
@@ -51,6 +54,7 @@ class Design:
             nickel=nickel,
             silicon=nickel * rng.uniform(0.5, 1),
             full_v=4.2 + (1 - nickel) * rng.uniform(-0.02, 0.08),
+            warp=tuple(rng.normal(0, WARP / np.arange(1, 4))),
             health_when_new=rng.uniform(0.98, 1.04),
             resistance=_log_uniform(rng, 0.04, 0.2),
             lead_h=rng.uniform(0.01, 0.12),
@@ -60,12 +64,14 @@ class Design:
         )
 
     def curve(self, lithium_lost: float) -> tuple[Series, Series, Series]:
-        """Charge in the anode, open-circuit volts at each, and the charge when empty and full."""
+        """Charge, the open-circuit volts at each, and the charge when empty and full."""
         stored = np.linspace(0, ANODE, 400)
         in_cathode = (LITHIUM * (1 - lithium_lost) - stored) / CATHODE
         volts = cathode_v(in_cathode / (1 - self.cathode_loss * lithium_lost), self.nickel)
         volts -= anode_v(stored / ANODE / (1 - self.anode_loss * lithium_lost), self.silicon)
         volts = np.maximum.accumulate(volts)
+        waves = (size * np.sin(np.pi * k * stored) for k, size in enumerate(self.warp, 1))
+        stored = np.maximum.accumulate(stored + sum(waves))
         return stored, volts, np.interp([EMPTY_V, self.full_v], volts, stored)
 
 

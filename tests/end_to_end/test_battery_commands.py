@@ -3,6 +3,7 @@
 import csv
 
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 
 from common.files.capacities import read_capacities
@@ -71,20 +72,21 @@ def test_predict_follows_a_laboratory_cell(published):
     ("vehicle", "rated_ah", "cells"),
     [("01", 150, 91), ("08", 645, 162), ("09", 645, 162), ("10", 505, 162)],
 )
-def test_field_logs_give_no_confident_absurdity(published, vehicle, rated_ah, cells):
+def test_field_logs_give_no_confident_absurdity(published, tmp_path, vehicle, rated_ah, cells):
     folder, name = published("battery/scut_ev_field"), f"vehicle_{vehicle}"
     with (folder / "capacity_estimate.csv").open() as file:
         counted = [float(row["capacity_ah"]) for row in csv.DictReader(file) if row["cell"] == name]
     options = ("--rated-ah", rated_ah, "--cells-in-series", cells)
-    result = cli_json("battery", "predict", folder / f"timeseries/{name}.parquet", *options)
-    soh = [each["soh"] for each in result["estimates"]]
-    assert soh == pytest.approx([np.median(counted) / rated_ah] * len(soh), abs=0.1)
-    # The buses are LFP.
-    assert bool(soh) == (vehicle == "01")
-    assert (
-        result["rul_cycles"] is None
-        or result["rul_cycles"]["high"] > 2 * result["rul_cycles"]["low"]
-    )
+    log, truth = folder / f"timeseries/{name}.parquet", np.median(counted) / rated_ah
+    pq.write_table(pq.read_table(log).drop_columns("soc_pct"), tmp_path / "bare.parquet")
+    for file, is_anchored in ((log, True), (tmp_path / "bare.parquet", False)):
+        result = cli_json("battery", "predict", file, *options)
+        # The buses are LFP.
+        assert bool(result["estimates"]) == (vehicle == "01")
+        assert result["is_anchored"] == (is_anchored and vehicle == "01")
+        for each in result["estimates"]:
+            assert abs(each["soh"] - truth) < 4 * each["spread"]
+        assert (life := result["rul_cycles"]) is None or life["high"] > 2 * life["low"]
 
 
 def test_a_trained_model_predicts_and_is_scored(tmp_path):

@@ -91,10 +91,10 @@ async def test_the_same_with_one_member_faulty_and_a_car_gone(founding, broker, 
     assert in_use(fleet) == pytest.approx(np.mean(weights[:5], axis=0), abs=1e-6)
 
 
-async def test_a_model_that_does_worse_is_rejected(founding, broker, tmp_path):
-    # It raises every estimate by 20 points.
+@pytest.mark.parametrize("offset", [-2, -1], ids=["of health", "of the spread"])
+async def test_a_model_that_does_worse_is_rejected(founding, broker, tmp_path, offset):
     gradient = np.zeros(SMALL.parameters)
-    gradient[-2] = -1
+    gradient[offset] = -1
     terms = replace(DEFAULT_TERMS, learning_rate=0.1)
     async with trained(founding, broker, tmp_path, terms=terms, gradient=gradient) as (fleet, _):
         assert await verdict_of(fleet) == "worse"

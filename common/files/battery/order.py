@@ -55,14 +55,22 @@ def in_order(samples: Samples) -> tuple[BatteryLog, Counter[str]]:
     rows, times = np.delete(rows, copies), np.delete(times, copies)
     skipped += Counter(duplicate=len(complete) - len(rows))
     columns = samples.columns
+    level = columns["charge_level"][rows]
     log = BatteryLog(
         time_s=times,
         current_a=columns["current_a"][rows],
         voltage_v=columns["voltage_v"][rows],
         temperature_c=columns["temperature_c"][rows],
         cycle=None if np.isnan(columns["cycle"][rows[0]]) else cycle[rows].astype(np.int64),
+        charge_level=None if np.isnan(level).all() else _as_share(level),
     )
     return log, skipped
+
+
+def _as_share(level: Series) -> Series:
+    """`SOC` and `SOC (%)` are one heading, so the values decide. Placeholders become unknown."""
+    share = level / 100 if np.nanmedian(level) > 1 else level
+    return np.where((share >= 0) & (share <= 1), share, np.nan)
 
 
 def _check_values(samples: Samples) -> None:

@@ -43,6 +43,7 @@ _HEADINGS: Mapping[str, Mapping[str, float]] = {
         "temperature_c_1": 1,
         "temperature": 1,
     },
+    "charge_level": {"soc_pct": 1, "soc": 1},
 }
 _FACTORS = {
     heading_key(heading): factor
@@ -51,7 +52,7 @@ _FACTORS = {
 }
 SAMPLES = Layout(
     required={name: tuple(_HEADINGS[name]) for name in ("time_s", "current_a", "voltage_v")},
-    optional={name: tuple(_HEADINGS[name]) for name in ("cycle", "temperature_c")},
+    optional={name: tuple(_HEADINGS[name]) for name in ("cycle", "temperature_c", "charge_level")},
 )
 
 Rows = NDArray[np.intp]

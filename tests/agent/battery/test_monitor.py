@@ -27,7 +27,7 @@ def live(car, days, change=lambda samples: samples):
 def test_health_and_life_follow_the_pack_and_outlast_a_restart(car):
     pack = live(car, 150)
     report = car.handle(AskHealth())
-    assert report.soh == pytest.approx(pack.cell.health, abs=0.06)
+    assert report.soh == pytest.approx(pack.cell.health, abs=0.03)
     assert report.measured_soh == pytest.approx(pack.cell.health, abs=0.03)
     assert report.history[20][2] > report.history[-1][2] + 0.03
     assert report.cycles == pytest.approx(150 * 0.65 * 0.93, rel=0.1)
@@ -46,20 +46,20 @@ def test_a_higher_end_of_life_comes_sooner(founding, car):
     assert fussy.handle(AskHealth()).rul_cycles.median < car.handle(AskHealth()).rul_cycles.median
 
 
-def test_a_charge_sent_live_through_a_power_cut_reads_as_one_sent_whole(founding, car):
+def test_a_charge_sent_late_and_through_a_power_cut_reads_as_one_sent_whole(founding, car):
     whole = Bench(founding, "vehicle-01", battery=BATTERY)
     _, charge = AgeingPack(1).days_before(car.now + DAY_S, 1)
     for start in range(0, len(charge.time_s), 3):
         columns = [each[start : start + 3] for each in charge.columns]
-        car.now = columns[0][-1]
+        car.now = columns[0][-1] + 900
         car.handle(BatterySamples(**dict(zip(charge.__struct_fields__, columns, strict=True))))
         car.restart() if start == 12 else car.tick()
     whole.now = car.now
     whole.handle(charge)
     assert car.handle(AskHealth()).training.windows == 0
     for each in (car, whole):
-        each.tick(70)
-    (ours,), (theirs,) = (each.core.battery.history.columns()[2] for each in (car, whole))
+        each.tick(370)
+    (ours,), (theirs,) = (each.core.battery.history.trend.alone for each in (car, whole))
     assert ours == theirs
 
 
@@ -87,6 +87,26 @@ def test_samples_sent_again_make_no_new_windows_whatever_the_clock_does(car):
     car.now += 2 * DAY_S
     live(car, 1)
     assert car.handle(AskHealth()).training.windows > windows
+
+
+def test_no_moment_is_lost_or_taken_twice_in_a_backlog_or_across_a_step_of_the_clock(
+    car, monkeypatch
+):
+    monkeypatch.setattr(recorder, "KEPT_SPANS", 12)
+    past, now = list(AgeingPack(1).days_before(car.now, 5)), car.now
+    car.now += 400 * DAY_S
+    car.handle(
+        BatterySamples(time_s=(now - 6 * DAY_S, car.now), current_a=(0, 0), voltage_v=(350, 350))
+    )
+    car.now = now
+    for samples in past[::-1]:
+        assert car.handle(samples) == {"taken": len(samples.time_s)}
+    for day in range(10, 40):
+        car.handle(AgeingPack(1).plugged_in_until(now - day * DAY_S))
+    assert [car.handle(samples)["taken"] for samples in past] == [0] * 10
+    car.handle(AgeingPack(1).plugged_in_until(now))
+    assert car.handle(AskHealth()).training.windows >= 16
+    assert car.core.battery.history.use.days < 1
 
 
 def test_a_pack_unlike_the_training_data_gets_no_number(car):
@@ -125,7 +145,7 @@ def test_what_it_stores_is_bounded(car, monkeypatch):
     monkeypatch.setattr(history, "MAX_ESTIMATES", 16)
     monkeypatch.setattr(recorder, "MAX_SAMPLES", 500)
     live(car, 30)
-    times = car.core.battery.history.columns()[0]
+    times = car.core.battery.history.times
     assert len(times) <= 16
     assert times[0] < car.now - 29 * DAY_S
     car.handle(AskHealth())
@@ -147,4 +167,4 @@ def test_future_samples_and_a_car_with_no_battery_are_refused(founding, car):
         car.handle(AgeingPack(1).plugged_in_until(car.now + 3600))
     with pytest.raises(InputError, match=r"no \[battery] section"):
         Bench(founding, "vehicle-01").handle(AskHealth())
-    assert np.size(car.core.battery.history.columns()) == 0
+    assert np.size(car.core.battery.history.times) == 0

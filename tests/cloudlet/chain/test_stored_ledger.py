@@ -13,7 +13,7 @@ from cloudlet.chain.store import open_ledger, read_ledger
 from common.ledger.transactions import Action
 from tests.support import REPOSITORY
 
-HEAD = "00fc1758c94f2c294bb54d25312ecb47b03857a3966912323e59b722eede0f72"
+HEAD = "0001960f1fd4cf7eee40bdc33b93077e98f9bd11c1859e2da3db3bdc35036b12"
 
 
 def test_a_stored_ledger_verifies_and_a_cloudlet_starts_from_it(tmp_path):

@@ -54,6 +54,14 @@ def test_turns_and_gaps_end_a_stretch_and_charges_count_the_cycles():
     assert [each.charge for each in found] == pytest.approx([0.25] * 4 + [0.125] * 2, abs=0.003)
 
 
+@pytest.mark.parametrize("direction", [1, -1])
+def test_a_log_of_only_charges_or_only_drives_has_a_cycle_for_each(direction):
+    one = resistive(np.arange(0, 3000, 10.0), np.full(300, 0.5 * direction))
+    times = np.concatenate([one.time_s + day * 86_400 for day in range(3)])
+    found = cut(log_of(times, 0.5 * direction, np.tile(one.voltage_v, 3)))
+    assert [each.cycle for each in found] == [1, 2, 3]
+
+
 def test_placeholders_change_nothing():
     log, _ = a_charge(0.1)
     volts, celsius = log.voltage_v.copy(), log.temperature_c.copy()

@@ -1,0 +1,100 @@
+"""The battery model: inference beside torch, an audited step beside Opacus's, and whole logs."""
+
+import json
+import tempfile
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+import torch
+from opacus import GradSampleModule
+from opacus.optimizers import DPOptimizer
+
+from agent.audit.steps import training_fault
+from agent.battery.job import Job
+from agent.battery.training.dp_sgd import run_job
+from agent.battery.training.export import graph_of
+from agent.battery.training.transformer import HealthTransformer, losses
+from benchmarks.inputs import SEED
+from benchmarks.measure import best_of_three, run_command
+from benchmarks.report import print_table
+from common.battery.health import HealthModel, shipped_health_model
+from common.battery.published import bytes_of
+from common.battery.stretches import Floats
+from common.battery.training_terms import CLIP_NORM, DEFAULT_TERMS, SAMPLE_RATE
+from common.battery.windows import SIZES, SMALL, Size, discharged_of
+from firmware_sim.battery.corpus import Corpus, generated
+from tests.support.battery import a_charge
+
+CALLS = 300
+
+
+def _windows(size: Size, count: int) -> tuple[Floats, Floats]:
+    rng = np.random.default_rng(SEED)
+    return Corpus([(1.0, list(generated(50, size, rng)))], size).draw(count, rng)
+
+
+def _inference(size: Size) -> tuple[str, float, float, float]:
+    eager, patches = HealthTransformer(size).eval(), size.inputs(_windows(size, 1)[0])
+    model = HealthModel(size, graph_of(size), eager.weights(), shipped_health_model().known_range)
+    with torch.inference_mode():
+        tensor = torch.from_numpy(patches)
+        theirs, their_s = best_of_three(lambda: [eager(tensor) for _ in range(CALLS)])
+    ours, our_s = best_of_three(lambda: [model.run(patches) for _ in range(CALLS)])
+    assert np.allclose(ours[0][0], theirs[0][0].numpy(), atol=1e-4)
+    return f"One window, {size.name}", 1000 * our_s / CALLS, 1000 * their_s / CALLS, their_s / our_s
+
+
+def _stock_round(windows: Floats, health: Floats) -> None:
+    model = GradSampleModule(HealthTransformer.holding(SMALL, shipped_health_model().weights))
+    optimiser = DPOptimizer(
+        torch.optim.SGD(model.parameters(), DEFAULT_TERMS.learning_rate),
+        noise_multiplier=DEFAULT_TERMS.noise_multiplier,
+        max_grad_norm=CLIP_NORM,
+        expected_batch_size=round(SAMPLE_RATE * len(windows)),
+    )
+    arrays = (SMALL.inputs(windows), discharged_of(windows, health), health)
+    patches, *labels = map(torch.from_numpy, arrays)
+    for _ in range(DEFAULT_TERMS.steps):
+        is_drawn = torch.rand(len(windows)) < SAMPLE_RATE
+        optimiser.zero_grad()
+        losses(model(patches[is_drawn]), *(each[is_drawn] for each in labels)).mean().backward()
+        optimiser.step()
+
+
+def _step(count: int) -> tuple[str, float, float, float]:
+    data, terms = _windows(SMALL, count), DEFAULT_TERMS
+    job = Job(terms, bytes_of(shipped_health_model().weights), *map(bytes_of, data))
+    fault, our_s = best_of_three(
+        lambda: training_fault(run_job(job, noise_multiplier=terms.noise_multiplier), terms)
+    )
+    assert fault is None
+    with warnings.catch_warnings(action="ignore"):
+        _, their_s = best_of_three(_stock_round, *data)
+    per_step = (1000 * each / terms.steps for each in (our_s, their_s))
+    return f"An audited step, of {count} windows held", *per_step, their_s / our_s
+
+
+def _logs() -> Iterator[tuple[str, float, float]]:
+    for cycles in (10, 1000, 10_000):
+        logs = [a_charge(0.2 * cycle / cycles)[0] for cycle in range(cycles)]
+        columns = {
+            name: np.concatenate([getattr(log, name) for log in logs]).round(4)
+            for name in ("time_s", "current_a", "voltage_v")
+        }
+        columns["cycle"] = np.repeat(range(cycles), [len(log) for log in logs])
+        with tempfile.TemporaryDirectory() as folder:
+            pyarrow.csv.write_csv(pa.table(columns), path := Path(folder, "log.csv"))
+            run = run_command("battery", "predict", path, "--rated-ah", 1, "--json", repeats=3)
+        assert len(json.loads(run.output)["estimates"]) > 0.7 * cycles
+        yield f"{cycles:,} cycles, {len(columns['cycle']):,} rows", run.cpu_s, run.wall_s
+
+
+def run() -> None:
+    torch.set_num_threads(1)
+    rows = [*map(_inference, SIZES.values()), *map(_step, (300, 900))]
+    print_table("battery: CPU ms", ("", "CloudletChain", "torch, or stock Opacus", "Ratio"), rows)
+    print_table("battery predict, from CSV", ("", "CPU s", "Wall s"), _logs())
