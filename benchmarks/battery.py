@@ -4,6 +4,7 @@ import json
 import tempfile
 import warnings
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -13,23 +14,29 @@ import torch
 from opacus import GradSampleModule
 from opacus.optimizers import DPOptimizer
 
+from agent.audit.noise import noise_fault
 from agent.audit.steps import training_fault
 from agent.battery.job import Job
 from agent.battery.training.dp_sgd import run_job
 from agent.battery.training.export import graph_of
 from agent.battery.training.transformer import HealthTransformer, losses
 from benchmarks.inputs import SEED
-from benchmarks.measure import best_of_three, run_command
+from benchmarks.measure import best_of_three, run_command, timed
 from benchmarks.report import print_table
 from common.battery.health import HealthModel, shipped_health_model
 from common.battery.published import bytes_of
 from common.battery.stretches import Floats
-from common.battery.training_terms import CLIP_NORM, DEFAULT_TERMS, SAMPLE_RATE
+from common.battery.training_terms import (
+    CLIP_NORM,
+    DEFAULT_TERMS,
+    SAMPLE_RATE,
+    SHORTFALL_ALARM_RATE,
+)
 from common.battery.windows import SIZES, SMALL, Size, discharged_of
 from firmware_sim.battery.corpus import Corpus, generated
 from tests.support.battery import a_charge
 
-CALLS = 300
+CALLS, TRIALS = 300, 1000
 
 
 def _windows(size: Size, count: int) -> tuple[Floats, Floats]:
@@ -78,6 +85,23 @@ def _step(count: int) -> tuple[str, float, float, float]:
     return f"An audited step, of {count} windows held", *per_step, their_s / our_s
 
 
+def _noise_checks(parameters: int, shortfall: float) -> tuple[str, float, str]:
+    rng, tensors = np.random.default_rng(SEED), [parameters // 40] * 40
+
+    def check(deviation: float) -> tuple[object, float]:
+        draws = rng.standard_normal((1, parameters), np.float32) * np.float32(deviation)
+        return timed(partial(noise_fault, draws, tensors, shortfall_rate=SHORTFALL_ALARM_RATE))
+
+    faults, seconds = zip(*(check(1.0) for _ in range(20)), strict=True)
+    assert not any(faults)
+    caught = sum(check(1 - shortfall)[0] is not None for _ in range(TRIALS))
+    return (
+        f"{parameters:,}",
+        1000 * float(np.median(seconds)),
+        f"{shortfall:.1%}: {caught} of {TRIALS}",
+    )
+
+
 def _logs() -> Iterator[tuple[str, float, float]]:
     for cycles in (10, 1000, 10_000):
         logs = [a_charge(0.2 * cycle / cycles)[0] for cycle in range(cycles)]
@@ -97,4 +121,8 @@ def run() -> None:
     torch.set_num_threads(1)
     rows = [*map(_inference, SIZES.values()), *map(_step, (300, 900))]
     print_table("battery: CPU ms", ("", "CloudletChain", "torch, or stock Opacus", "Ratio"), rows)
+    checks = (_noise_checks(50_000, 0.03), _noise_checks(1_200_000, 0.006))
+    print_table(
+        "the noise checks, on one step", ("Parameters", "CPU ms", "Shortfall caught"), checks
+    )
     print_table("battery predict, from CSV", ("", "CPU s", "Wall s"), _logs())

@@ -5,6 +5,7 @@ import sys
 import typer
 
 from cloudletchain import daemons, membership, simulations, upkeep
+from cloudletchain.audit import audit
 from cloudletchain.battery import battery
 from cloudletchain.init import init
 from cloudletchain.ledger import ledger
@@ -24,7 +25,7 @@ for command in (
     *(upkeep.deal, upkeep.rollback, upkeep.broker_files),
 ):
     app.command()(command)
-for group in (daemons.agent, daemons.node, daemons.audit, ledger, battery):
+for group in (daemons.agent, daemons.node, audit, ledger, battery):
     app.add_typer(group)
 
 

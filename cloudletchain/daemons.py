@@ -16,7 +16,6 @@ from common.errors import InputError
 
 agent = typer.Typer(name="agent", help="A vehicle's or a station's agent.", no_args_is_help=True)
 node = typer.Typer(name="node", help="A cloudlet.", no_args_is_help=True)
-audit = typer.Typer(name="audit", help="An agent's audit gate.", no_args_is_help=True)
 
 POLL_S = 0.02
 
@@ -97,13 +96,6 @@ def send(config: options.ConfigFile) -> None:
                     ask(line)
             except InputError as error:
                 raise InputError(f"standard input, line {number}: {error}") from None
-
-
-@audit.command("clear")
-def clear(config: options.ConfigFile) -> None:
-    """Let a running agent upload again after a failed audit."""
-    with asking(config, "vehicle", "station") as ask:
-        ask({"type": "clear_audit"})
 
 
 def _show_ranked(result: object, top: int) -> None:

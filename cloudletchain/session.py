@@ -16,6 +16,7 @@ import msgspec
 from common import mqtt, wire
 from common.brokers import Broker
 from common.errors import BadMessageError, InputError
+from common.federation import Federation
 from common.identity import Identity
 from common.messages import Message
 from common.tasks import race
@@ -28,13 +29,15 @@ RETRY_S = 0.2
 
 @dataclass(frozen=True)
 class Question:
-    """Asked again and again until a reply `is_done`. Replies have to prove themselves."""
+    """Asked again and again until a reply `is_done`. Replies have to prove themselves, or be
+    signed by one of the `signers`, and `is_done` is then given them as Signed."""
 
     requests: Callable[[], Iterable[Message]]
     every_s: float
     reply_kind: type[Message]
     reply_address: str
     is_done: Callable[[Any], bool]
+    signers: Federation | None = None
 
 
 @dataclass(frozen=True)
@@ -90,5 +93,10 @@ class Session:
 async def _listen(client: aiomqtt.Client, question: Question) -> None:
     async for message in client.messages:
         with suppress(BadMessageError):
-            if question.is_done(wire.unpack(question.reply_kind, message.payload)[1]):
+            kind, payload = question.reply_kind, message.payload
+            if question.signers is None:
+                reply: object = wire.unpack(kind, payload)[1]
+            else:
+                reply = wire.verify(question.signers, kind, payload)
+            if question.is_done(reply):
                 return

@@ -25,7 +25,7 @@ MAX_DEMO_STATIONS = 500
 T = TypeVar("T")
 
 
-def _with_broker(run: Callable[["Broker"], Awaitable[T]]) -> T:
+def with_broker(run: Callable[["Broker"], Awaitable[T]], *, logs: bool = True) -> T:
     import asyncio
     import resource
 
@@ -39,7 +39,7 @@ def _with_broker(run: Callable[["Broker"], Awaitable[T]]) -> T:
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     wanted = 8192 if hard == resource.RLIM_INFINITY else min(8192, hard)
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
-    options.log_to_stderr(logging.WARNING)
+    options.log_to_stderr(logging.WARNING if logs else logging.CRITICAL)
     return asyncio.run(main())
 
 
@@ -93,7 +93,7 @@ def demo(
         raise InputError(f"{out}: {error.strerror}") from None
 
     say(f"Founded a federation of {len(scenario.cars)} cars and {len(scenario.sites)} stations")
-    result = _with_broker(lambda broker: run_demo(scenario, founding, broker, folder, say))
+    result = with_broker(lambda broker: run_demo(scenario, founding, broker, folder, say))
     page = Console(record=True, width=120, file=io.StringIO())
     page.print(Group(*demo_view(result)))
     page.save_html(result.report)
@@ -132,7 +132,7 @@ def fit(
     if not set.intersection(*(set(table.ids) for table in tables.values())):
         named = ", ".join(str(path) for path in paths.values() if path)
         raise InputError(f"{named}: no id is in every table, so there is nothing to fit")
-    result = _with_broker(
+    result = with_broker(
         lambda broker: run.fit(
             tables, broker, ridge=ridge, noise_multiplier=noise_multiplier, key_bits=key_bits
         )

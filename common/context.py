@@ -2,8 +2,9 @@
 
 import logging
 from collections import deque
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Generic, NamedTuple
 
 import msgspec
 
@@ -24,6 +25,19 @@ class Packet(NamedTuple):
     payload: bytes
     retained: bool
     route: Route
+
+
+@dataclass(frozen=True)
+class Cleared(Generic[wire.M_co]):
+    """A private message, as the audit gate gives it out."""
+
+    message: wire.M_co
+
+
+def _require_public(message: Message) -> Message:
+    if message.IS_PRIVATE:
+        raise TypeError(f"only the audit gate can clear {message.KIND} to leave")
+    return message
 
 
 class Context:
@@ -49,6 +63,8 @@ class Context:
         self.outbox = Outbox(state, outbox_mb, self.log)
         # Long computations, as generators that yield often enough for ticks to stay on time.
         self.jobs: deque[Iterator[None]] = deque()
+        # The audit gate's word on a private message's topic and body. With no gate, none leaves.
+        self.may_leave: Callable[[str, bytes], bool] = lambda topic, body: False
         self._last_stamp_us = 0
 
     def topic(self, kind: type[Message], *address: object) -> str:
@@ -70,16 +86,17 @@ class Context:
         if self.online_since is not None:
             self.packets.append(self.pack(message))
 
-    def keep(self, message: Message) -> None:
+    def keep(self, kept: Message | Cleared[Message]) -> None:
         """Put in the outbox until `forget`. What is retained goes to each broker on connecting."""
-        self.outbox.put(self._topic_of(message), msgspec.msgpack.encode(message))
+        message = kept.message if isinstance(kept, Cleared) else _require_public(kept)
+        self.outbox.put(self.topic_of(message), msgspec.msgpack.encode(message))
 
     def forget(self, kind: type[Message], *address: object) -> None:
         self.outbox.discard(self.topic(kind, *address))
 
-    def send_kept(self, kind: type[Message]) -> None:
+    def send_kept(self, kind: type[Message], *address: object) -> None:
         if self.online_since is not None:
-            self.packets += self._sign_kept(kind)
+            self.packets += self._sign_kept(kind, *address)
 
     def retained_packets(self) -> list[Packet]:
         """For a broker that has just been reached, and may have lost them."""
@@ -87,13 +104,16 @@ class Context:
         return [packet for kind in retained for packet in self._sign_kept(kind)]
 
     def pack(self, message: Message) -> Packet:
-        return self._sign(type(message), self._topic_of(message), msgspec.msgpack.encode(message))
+        body = msgspec.msgpack.encode(_require_public(message))
+        return self._sign(type(message), self.topic_of(message), body)
 
-    def _topic_of(self, message: Message) -> str:
+    def topic_of(self, message: Message) -> str:
         return self.topic(type(message), message.address(self.identity.id))
 
-    def _sign_kept(self, kind: type[Message]) -> list[Packet]:
-        return [self._sign(kind, *each) for each in self.outbox.under(self.topic(kind))]
+    def _sign_kept(self, kind: type[Message], *address: object) -> list[Packet]:
+        kept = list(self.outbox.under(self.topic(kind, *address)))
+        allowed = (each for each in kept if not kind.IS_PRIVATE or self.may_leave(*each))
+        return [self._sign(kind, *each) for each in allowed]
 
     def _sign(self, kind: type[Message], topic: str, body: bytes) -> Packet:
         stamp_us = int(self.now * 1e6) + 1

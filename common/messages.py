@@ -58,6 +58,8 @@ class Message(Record, frozen=True):
     IDEMPOTENT: ClassVar[bool] = False
     # Set where the content carries its own proof, so that its sender need not be known.
     PROVES_ITSELF: ClassVar[bool] = False
+    # Set for what is learned from private data. It leaves only as the audit gate has cleared it.
+    IS_PRIVATE: ClassVar[bool] = False
 
     def address(self, sender: str) -> str:
         return self.ADDRESS.format(m=self, sender=sender)
@@ -201,6 +203,7 @@ class Receipts(RoundMessage, frozen=True):
     """One part of a station's sealed receipts for period `round`."""
 
     KIND, SENDERS, MAX_BYTES = "receipts", ("station",), MIB
+    IS_PRIVATE = True
     ADDRESS, RETAINED, READERS = "{m.zone}/{m.shelf}/{sender}/{m.part}", True, ("vehicle",)
 
     # Of the committee's key.
@@ -237,6 +240,7 @@ class MaskedUpdate(Record, frozen=True, array_like=True):
 
 class Upload(RoundMessage, frozen=True):
     KIND, SENDERS, MAX_BYTES = "upload", ("vehicle",), MIB
+    IS_PRIVATE = True
 
     epoch: int
     ciphertexts: bytes
@@ -321,3 +325,21 @@ class BatteryModelReply(Message, frozen=True):
 
     to: Id
     model: bytes
+
+
+class AuditClear(Message, frozen=True):
+    KIND, SENDERS, READERS = "audit-clear", ("operator",), ("vehicle", "station")
+    ADDRESS = "{m.to}/{sender}"
+
+    to: Id
+    command: Nonce
+
+
+class AuditAnswer(Message, frozen=True):
+    KIND, SENDERS, READERS = "audit-answer", ("vehicle", "station"), ("operator",)
+    ADDRESS, ROUTE = "{m.to}/{sender}", "back"
+
+    to: Id
+    command: Nonce
+    # The one that had failed, if any.
+    check: Annotated[str, Meta(pattern=r"\A[a-z-]{1,20}\Z")] | None

@@ -7,6 +7,7 @@ import msgspec
 import pytest
 import typer
 
+from agent.audit.log import AuditLog
 from agent.battery.report import HealthReport
 from agent.config import StationConfig, VehicleConfig
 from agent.station.core import StationCore
@@ -17,6 +18,7 @@ from cloudletchain.cli import app
 from cloudletchain.operator.config import OperatorConfig
 from common.battery.prediction import Prediction
 from common.kinds import MESSAGE_KINDS
+from firmware_sim.audit.drill import DrillResult
 from firmware_sim.demo.run import DemoResult
 from firmware_sim.fit.run import FitResult
 from tests.support import REPOSITORY
@@ -49,7 +51,15 @@ def test_every_key_event_and_message_is_listed():
     names |= {request.__struct_config__.tag for request in requests} | MESSAGE_KINDS.keys()
     names |= {
         key
-        for each in (DemoResult, FitResult, RankedList, Prediction, HealthReport)
+        for each in (
+            DemoResult,
+            FitResult,
+            RankedList,
+            Prediction,
+            HealthReport,
+            AuditLog,
+            DrillResult,
+        )
         for key in each.__struct_fields__
     }
     assert [name for name in names if not re.search(rf"`\[?{name}]?`", REFERENCE)] == []

@@ -10,8 +10,7 @@ from functools import cache, lru_cache
 
 import numpy as np
 
-from common.battery.training_terms import DELTA, NOISE_MULTIPLIER, SAMPLE_RATE
-from common.model.privacy import AUDIT_SHARE_OF_DELTA
+from common.battery.training_terms import AUDIT_DELTA, DELTA, NOISE_MULTIPLIER, SAMPLE_RATE
 from common.model.schema import Floats
 
 # Losses lie on a ring of so many points. Up to MOST_STEPS, nothing that matters wraps around it.
@@ -45,14 +44,14 @@ def epsilon_after(
     *,
     noise_multiplier: float = NOISE_MULTIPLIER,
     sample_rate: float = SAMPLE_RATE,
-    delta: float = DELTA,
+    delta: float = DELTA - AUDIT_DELTA,
 ) -> float:
-    """Rounded up to SPACING."""
+    """Rounded up to SPACING. By default, with the audit's share of delta kept back."""
     losses, epsilons = np.arange(POINTS // 2)[::-1] * SPACING, [0.0]
     for one_step in _loss_distributions(noise_multiplier, sample_rate) if steps else ():
         mass = np.fft.irfft(np.fft.rfft(one_step) ** steps)[: POINTS // 2][::-1].clip(0)
         deltas = np.cumsum(mass) - np.exp(losses) * np.cumsum(mass * np.exp(-losses))
-        epsilons.append(losses[deltas <= delta * (1 - AUDIT_SHARE_OF_DELTA)].min())
+        epsilons.append(losses[deltas <= delta].min())
     return float(max(epsilons))
 
 

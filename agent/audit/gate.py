@@ -1,31 +1,46 @@
-"""The gate: the only code on a device that encrypts private rows for sending.
+"""The gate: the only way to the uplink for anything learned from private data.
 
-It checks the plaintext and then encrypts that same plaintext itself, so nothing can change in
-between. A failed check latches until an operator clears it: noise that was redrawn until it
-passed would no longer be the promised noise.
+It checks the plaintext, encrypts or masks that same plaintext itself, and keeps the result's hash.
+The uplink asks it again each time that those bytes are about to leave. A failed check latches until
+an operator clears it: noise that was redrawn until it passed would no longer be the promised noise.
 """
 
+import secrets
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
+import msgspec
 import numpy as np
 from gmpy2 import mpz
 
 from agent.audit import checks
-from agent.audit.steps import training_fault
+from agent.audit.checks import Fault
+from agent.audit.demands import battery_refusal, station_refusal
+from agent.audit.noise import Draws, noise_fault, prints_of
+from agent.audit.steps import draws_of, training_fault
+from agent.audit.verdicts import Subject, Verdicts
 from agent.battery.job import Steps
 from agent.config import PrivacyDemands
+from common import receipts
 from common.battery.published import floats_of
-from common.battery.training_terms import NOISE_MULTIPLIER, TrainingTerms, update_of
-from common.context import Context
+from common.battery.training_terms import TrainingTerms, update_of
+from common.context import Cleared, Context
 from common.crypto import masking
 from common.crypto.paillier import Encryptor, encryptor_for
-from common.digests import Digest
-from common.messages import MaskedUpdate, Upload
-from common.model import privacy
+from common.digests import Digest, digest_of
+from common.messages import MaskedUpdate, Receipts, Upload
 from common.model.layout import Integers, Layout, Segment
 from common.model.schema import Floats, Party
 from common.site import Record
+
+# For some months of rounds. A seed that comes back does so at each restart.
+REMEMBERED_UPDATES = 32
+BATTERY_UPDATE = "battery update"
+CHANGED = Fault("bytes", "what was about to leave is not what was audited")
+
+M = TypeVar("M", Upload, Receipts)
 
 
 class BlockedError(Exception):
@@ -55,87 +70,126 @@ class ClearedUpdate(Record, frozen=True):
 
 class Gate:
     def __init__(self, context: Context, demands: PrivacyDemands) -> None:
-        self._context = context
-        self._latch = context.state.table("audit", str)
         self.demands = demands
-        self._judged: tuple[privacy.Terms | None, str | None] = (None, None)
+        self.verdicts = Verdicts(context)
+        self._context = context
+        # The hash of what it last cleared, by topic.
+        self._cleared = context.state.table("audit_cleared", bytes)
+        self._prints = context.state.table("audit_prints", bytes)
+        # The hashes of the receipts that it has sealed and not yet released, by period.
+        self._sealed: dict[int, set[bytes]] = defaultdict(set)
+        context.may_leave = self._may_leave
 
     @property
     def refusal(self) -> str | None:
         """Why this device stays out of the latest round, if it does."""
-        terms = self._context.federation.round_terms
-        if terms != self._judged[0]:
-            self._judged = (terms, self._judge(terms))
-            if self._judged[1] is not None:
-                self._context.log.warning("taking no part on these terms: %s", self._judged[1])
-        return self._judged[1]
+        if (fault := station_refusal(self._context.federation.round_terms, self.demands)) is None:
+            return None
+        self.verdicts.refused("upload", fault)
+        return fault.detail
 
     @property
     def failure(self) -> str | None:
-        return self._latch.get("failure")
+        return None if self.verdicts.failure is None else self.verdicts.failure.detail
 
     @property
     def is_open(self) -> bool:
         return self.refusal is None and self.failure is None
 
     def status(self) -> dict[str, object]:
-        return {"failure": self.failure, "refusal": self.refusal}
+        return {"failure": self.failure, "refusal": self.refusal, **self.verdicts.totals()}
 
-    def clear_failure(self) -> None:
-        self._latch.pop("failure", None)
-
-    def _judge(self, terms: privacy.Terms) -> str | None:
-        noise, demands = terms.noise_multiplier, self.demands
-        if not privacy.meets(noise_multiplier=noise, epsilon=demands.epsilon, delta=demands.delta):
-            epsilon = privacy.epsilon_for(noise_multiplier=noise, delta=demands.delta)
-            return f"they promise epsilon {epsilon:.3g}, and this device demands {demands.epsilon}"
-        if terms.min_cohort < demands.min_cohort:
-            return f"they open cohorts of {terms.min_cohort}, under {demands.min_cohort}"
-        if terms.max_visits > demands.max_visits:
-            return f"they take {terms.max_visits} visits per car, over {demands.max_visits}"
-        return None
-
-    def _pass(self, fault: str | None) -> None:
-        if fault is not None and self.failure is None:
-            self._latch["failure"] = fault
-            self._context.log.error("audit failed, uploads stop until `audit clear`: %s", fault)
+    def _pass(self, subject: Subject, fault: Fault | None) -> None:
+        if fault is not None:
+            self.verdicts.failed(subject, fault)
         if not self.is_open:
             raise BlockedError(self.failure or self.refusal)
 
-    def release_receipt(
-        self, layout: Layout, party: Party, row: Integers, encryptor: Encryptor
-    ) -> bytes:
-        self._pass(checks.clipping_fault(layout.schema, party, row[np.newaxis]))
-        return layout.encrypt_receipt(row, encryptor)
+    def _remember(self, draws: Draws, tensors: Sequence[int]) -> None:
+        self._prints[secrets.token_hex(8)] = prints_of(draws, tensors)[:, 0].tobytes()
+        self._prints.keep_newest(REMEMBERED_UPDATES)
 
-    def battery_refusal(self, terms: TrainingTerms) -> str | None:
-        if terms.noise_multiplier >= NOISE_MULTIPLIER:
-            return None
-        return f"they ask for noise {terms.noise_multiplier:g}, under {NOISE_MULTIPLIER}"
+    @property
+    def _earlier_prints(self) -> bytes:
+        return b"".join(self._prints.values())
+
+    def _clear(self, message: M) -> Cleared[M]:
+        self._cleared[self._context.topic_of(message)] = digest_of(msgspec.msgpack.encode(message))
+        return Cleared(message)
+
+    def _may_leave(self, topic: str, body: bytes) -> bool:
+        if self._cleared.get(topic) != digest_of(body):
+            self._context.outbox.discard(topic)
+            self.verdicts.failed("gate", CHANGED)
+        return self.failure is None
+
+    def seal_receipt(
+        self,
+        layout: Layout,
+        party: Party,
+        row: Integers | None,
+        encryptor: Encryptor,
+        locks: Sequence[bytes],
+        period: int,
+    ) -> bytes:
+        """With no row, it is padding."""
+        body = bytes(layout.receipt_ciphertexts(party) * layout.key.ciphertext_bytes)
+        if row is not None:
+            self._pass("receipts", checks.clipping_fault(layout.schema, party, row[np.newaxis]))
+            body = layout.encrypt_receipt(row, encryptor)
+        self._sealed[period].add(digest_of(sealed := receipts.seal_receipt(body, locks, period)))
+        return sealed
+
+    def release_receipts(self, period: int, parts: Sequence[Receipts]) -> list[Cleared[Receipts]]:
+        posted = {digest_of(sealed) for part in parts for sealed in part.sealed}
+        self._pass("receipts", None if posted <= self._sealed.pop(period, set()) else CHANGED)
+        self.verdicts.passed("receipts", f"{len(posted)} for period {period}, padding included")
+        return [self._clear(part) for part in parts]
 
     def clear_training(self, model: bytes, terms: TrainingTerms, steps: Steps) -> ClearedUpdate:
-        if (refusal := self.battery_refusal(terms)) is not None:
-            raise BlockedError(refusal)
-        self._pass(training_fault(steps, terms))
-        update = update_of(np.stack([floats_of(step.noised) for step in steps]))
-        return ClearedUpdate(model, terms, update.astype("<i4").tobytes())
+        if (refusal := battery_refusal(terms)) is not None:
+            raise BlockedError(refusal.detail)
+        self._pass("battery update", training_fault(steps, terms, self._earlier_prints))
+        self._remember(draws_of(steps, terms), steps[0].tensors)
+        values = update_of(np.stack([floats_of(step.noised) for step in steps]))
+        update = ClearedUpdate(model, terms, values.astype("<i4").tobytes())
+        self._cleared[BATTERY_UPDATE] = digest_of(update)
+        self.verdicts.passed(
+            "battery update", f"{terms.steps} steps at noise {terms.noise_multiplier:g}"
+        )
+        return update
 
     def _masked(self, update: ClearedUpdate, round_number: int) -> MaskedUpdate:
+        is_same = self._cleared.pop(BATTERY_UPDATE, None) == digest_of(update)
+        self._pass("battery update", None if is_same else CHANGED)
         federation, car = self._context.federation, self._context.identity.id
         bound_to = MaskedUpdate.context(federation.id, round_number, car)
         values, keys = np.frombuffer(update.values, "<i4"), federation.committee.mask_keys
         return MaskedUpdate(update.model, *masking.mask(values, keys, bound_to))
 
-    def release_upload(self, draft: Draft, update: ClearedUpdate | None = None) -> Upload:
+    def audit(self, draft: Draft) -> None:
+        """Raises BlockedError."""
         federation, layout = self._context.federation, self._context.federation.layout
         if len(draft.rows) > federation.terms.max_visits:
-            self._pass("the upload holds more visits than a round allows")
-        self._pass(checks.clipping_fault(federation.schema, "vehicle", draft.rows))
-        self._pass(checks.draw_fault(draft.draw))
+            self._pass("upload", Fault("record", "it holds more visits than a round allows"))
+        if len(draft.draw) < checks.AUDITED_DRAW:
+            self._pass("upload", Fault("record", "the noise has too few values to measure"))
+        draws, tensors = draft.draw[np.newaxis], [len(draft.draw)]
+        self._pass("upload", checks.clipping_fault(federation.schema, "vehicle", draft.rows))
+        self._pass("upload", noise_fault(draws, tensors, self._earlier_prints))
         added = draft.slots - layout.plain_slots(draft.rows)
         deviations = layout.slot_deviations(federation.share_deviation)
-        self._pass(checks.application_fault(added, draft.draw, deviations))
+        self._pass("upload", checks.application_fault(added, draft.draw, deviations))
+        self._remember(draws, tensors)
+
+    def release_upload(self, draft: Draft, update: ClearedUpdate | None = None) -> Cleared[Upload]:
+        self.audit(draft)
+        federation, layout = self._context.federation, self._context.federation.layout
+        masked = None if update is None else self._masked(update, draft.round)
         encryptor = encryptor_for(layout.key, layout.ciphertext_count)
         ciphertexts = layout.encrypt_upload(draft.slots, draft.encrypted, encryptor)
-        masked = None if update is None else self._masked(update, draft.round)
-        return Upload(draft.round, federation.committee.epoch, ciphertexts, masked)
+        beside = "" if update is None else ", with a battery update"
+        self.verdicts.passed(
+            "upload", f"{len(draft.rows)} visit(s) for round {draft.round}{beside}"
+        )
+        return self._clear(Upload(draft.round, federation.committee.epoch, ciphertexts, masked))

@@ -60,8 +60,9 @@ async def training_child() -> AsyncIterator[Train]:
 async def train_if_due(shell: Shell, train: Train) -> None:
     core = shell.core
     assert isinstance(core, VehicleCore)
-    if core.battery and core.battery.trainee and (assignment := core.battery.assignment()):
-        core.battery.trainee.hand_in(assignment, await train(assignment.job))
+    if core.battery and core.battery.trainee:
+        if assignment := core.battery.assignment():
+            core.battery.trainee.hand_in(assignment, await train(assignment.job))
         shell.advance()
 
 

@@ -23,6 +23,10 @@ class Step(Record, frozen=True):
     # The sum of the clipped gradients, and that sum as the optimiser took it.
     clipped: bytes
     noised: bytes
+    # The size of each of the model's tensors, in the order of those vectors.
+    tensors: tuple[int, ...]
+    # In the first step that has a window: `clipped` again, with that window taken out.
+    without_first: bytes = b""
 
 
 Steps = tuple[Step, ...]

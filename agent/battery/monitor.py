@@ -6,6 +6,7 @@ import numpy as np
 
 from agent.audit.gate import Gate
 from agent.battery.history import FEWEST_ESTIMATES, History
+from agent.battery.job import Job
 from agent.battery.models import BatteryModels
 from agent.battery.recorder import Recorder
 from agent.battery.report import HealthReport
@@ -18,6 +19,7 @@ from common.battery.life import Life, LifeModel
 from common.battery.windows import SMALL, tile
 from common.context import Context
 from common.core import Duty
+from common.errors import InputError
 
 LOOK_TICKS = 6
 # Under this, the rate of use says little about the months to come.
@@ -78,6 +80,12 @@ class Monitor(Duty):
         if self.trainee is None or not self._recorder.is_charging():
             return None
         return self.trainee.assignment()
+
+    def sample(self) -> Job:
+        if self.trainee is None:
+            raise InputError("with `trains = false`, this car keeps no windows")
+        self._look()
+        return self.trainee.sample()
 
     def report(self) -> HealthReport:
         self._look()

@@ -2,19 +2,9 @@
 
 from typing import Literal
 
+from agent.audit.log import Budget
 from common.battery.life import Life
 from common.site import Record
-
-
-class Budget(Record, frozen=True):
-    updates_sent: int
-    has_update: bool
-    windows: int
-    # Of the window that has been used most.
-    epsilon_spent: float
-    epsilon_limit: float
-    delta: float
-    refusal: str | None
 
 
 class HealthReport(Record, frozen=True, kw_only=True):

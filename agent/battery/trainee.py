@@ -5,26 +5,30 @@ charged in the commit that stores the upload. An update that never leaves has co
 """
 
 import secrets
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from msgspec.structs import replace
 
 from agent.audit.accountant import epsilon_after, steps_within
+from agent.audit.checks import Fault
+from agent.audit.demands import battery_refusal
 from agent.audit.gate import BlockedError, ClearedUpdate, Gate
+from agent.audit.log import Budget
 from agent.battery.history import History
 from agent.battery.job import Job, Steps
 from agent.battery.models import BatteryModels
-from agent.battery.report import Budget
 from common.battery.published import bytes_of
 from common.battery.stretches import Floats
-from common.battery.training_terms import DELTA, TrainingTerms, is_asked
+from common.battery.training_terms import DEFAULT_TERMS, DELTA, TrainingTerms, is_asked
 from common.context import Context
 from common.site import Record
 
 KEPT_WINDOWS = 1024
 # With fewer, an update is all but pure noise.
 FEWEST_WINDOWS = 16
+SAMPLED_WINDOWS = 256
 
 
 class Window(Record, frozen=True, array_like=True):
@@ -84,7 +88,9 @@ class Trainee:
         terms, digest = self._terms, self._models.digest
         if terms is None or digest is None or not self._models.is_latest or self._usable():
             return None
-        if not self._gate.is_open or self._gate.battery_refusal(terms):
+        if (refusal := battery_refusal(terms)) is not None:
+            self._gate.verdicts.refused("battery update", refusal)
+        if refusal is not None or not self._gate.is_open:
             return None
         labels = {
             cycles: self._history.label_at(cycles)
@@ -92,16 +98,31 @@ class Trainee:
         }
         # The oldest are left out, as they may be dropped before the update is sent.
         recent = list(self._windows.items())[-KEPT_WINDOWS * 7 // 8 :]
-        chosen = {k: w for k, w in recent if labels[w.cycles] and self._can_afford(w, terms)}
+        labelled = {key: window for key, window in recent if labels[window.cycles]}
+        chosen = {
+            key: window for key, window in labelled.items() if self._can_afford(window, terms)
+        }
+        if len(chosen) < FEWEST_WINDOWS <= len(labelled):
+            self._gate.verdicts.refused(
+                "battery update", Fault("budget", "its windows' budgets are spent")
+            )
         if len(chosen) < FEWEST_WINDOWS:
             return None
-        job = Job(
-            terms,
-            bytes_of(self._models.model.weights),
-            b"".join(each.signals for each in chosen.values()),
-            bytes_of(np.array([labels[each.cycles] for each in chosen.values()], np.float32)),
-        )
+        job = self._job(terms, [(each.signals, labels[each.cycles]) for each in chosen.values()])
         return Assignment(job, digest, tuple(chosen))
+
+    def sample(self) -> Job:
+        """For its owner's `audit report`: the model in use, and the newest labelled windows."""
+        newest = list(self._windows.values())[-SAMPLED_WINDOWS:]
+        labels = {
+            each.signals: self._history.label_at(each.cycles) or self._history.health
+            for each in newest
+        }
+        return self._job(self._terms or DEFAULT_TERMS, [pair for pair in labels.items() if pair[1]])
+
+    def _job(self, terms: TrainingTerms, labelled: Sequence[tuple[bytes, float | None]]) -> Job:
+        windows, health = b"".join(each for each, _ in labelled), [each for _, each in labelled]
+        return Job(terms, bytes_of(self._models.model.weights), windows, bytes_of(np.array(health)))
 
     def hand_in(self, assignment: Assignment, steps: Steps) -> None:
         try:
@@ -119,6 +140,9 @@ class Trainee:
         is_wanted = is_asked(federation.id, current.number, current.fleet_size, me)
         return update if is_wanted and update.model == current.battery_model else None
 
+    def discard(self) -> None:
+        self._pending.clear()
+
     def spend(self) -> None:
         pending, totals = self._pending.pop("next"), self._totals
         for key in pending.windows:
@@ -128,12 +152,17 @@ class Trainee:
         totals["updates"] = totals.get("updates", 0) + 1
 
     def budget(self) -> Budget:
+        terms, most = self._terms or DEFAULT_TERMS, steps_within(self._gate.demands.battery_epsilon)
+        left = [max(0, most - each.steps) // terms.steps for each in self._windows.values()]
+        refusal = battery_refusal(terms)
         return Budget(
             updates_sent=self._totals.get("updates", 0),
             has_update=self._usable() is not None,
-            windows=len(self._windows),
+            windows=len(left),
+            windows_left=sum(map(bool, left)),
+            updates_left=max(left, default=0),
             epsilon_spent=epsilon_after(self._totals.get("most_steps", 0)),
             epsilon_limit=self._gate.demands.battery_epsilon,
             delta=DELTA,
-            refusal=None if self._terms is None else self._gate.battery_refusal(self._terms),
+            refusal=None if refusal is None else refusal.detail,
         )

@@ -115,3 +115,11 @@ class VisitEnded(Request, frozen=True, kw_only=True, tag="visit_ended"):
 
 class ClearAudit(Request, frozen=True, kw_only=True, tag="clear_audit"):
     """An operator's word that the fault behind a failed audit has been mended."""
+
+
+class AskAuditLog(Request, frozen=True, kw_only=True, tag="audit_log"):
+    """Asks for the gate's verdicts, and the privacy that is spent and left."""
+
+
+class AskSample(Request, frozen=True, kw_only=True, tag="battery_sample"):
+    """Asks for the battery model and some of the car's own windows, for `audit report`."""

@@ -3,8 +3,16 @@
 import msgspec
 
 from agent.audit.gate import Gate
+from agent.audit.log import AuditLog
+from agent.audit.remote import RemoteClearing
 from agent.config import PrivacyDemands
-from agent.inputs.events import ClearAudit, VisitEnded, VisitStarted, require_not_future
+from agent.inputs.events import (
+    AskAuditLog,
+    ClearAudit,
+    VisitEnded,
+    VisitStarted,
+    require_not_future,
+)
 from agent.light_client import LightClient
 from agent.station.history import SiteHistory, labels_of
 from agent.station.offers import Offers
@@ -22,7 +30,7 @@ MAX_SITE_BYTES = Offer.MAX_BYTES // 2
 
 
 class StationCore(Core):
-    REQUESTS = Status | VisitStarted | VisitEnded | ClearAudit
+    REQUESTS = Status | VisitStarted | VisitEnded | ClearAudit | AskAuditLog
 
     def __init__(self, context: Context, site: Site, demands: PrivacyDemands) -> None:
         self.ledger = LightClient(context)
@@ -36,9 +44,12 @@ class StationCore(Core):
         self._history = SiteHistory(site, context.state)
         self._offers = Offers(context, site, self._history, self.ledger)
         self._desk = ReceiptDesk(context, self.gate, self.ledger)
-        super().__init__(context, [self.ledger, self._offers, self._desk])
+        super().__init__(
+            context,
+            [self.ledger, self._offers, self._desk, RemoteClearing(context, self.gate.verdicts)],
+        )
 
-    def _act(self, request: VisitStarted | VisitEnded | ClearAudit) -> None:
+    def _act(self, request: VisitStarted | VisitEnded | ClearAudit | AskAuditLog) -> object:
         match request:
             case VisitStarted():
                 require_not_future(request.at, self.context.now)
@@ -48,7 +59,10 @@ class StationCore(Core):
                 require_not_future(request.at, self.context.now)
                 self._end_visit(request)
             case ClearAudit():
-                self.gate.clear_failure()
+                self.gate.verdicts.clear("its owner")
+            case AskAuditLog():
+                return AuditLog(self.gate.verdicts.all(), self.gate.verdicts.failure)
+        return None
 
     def _end_visit(self, ended: VisitEnded) -> None:
         visit, federation = self._history.end(ended), self.context.federation

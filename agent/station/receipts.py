@@ -12,7 +12,6 @@ import numpy as np
 
 from agent.audit.gate import BlockedError, Gate
 from agent.light_client import LightClient
-from common import receipts
 from common.context import Context
 from common.core import Duty, Handlers
 from common.crypto import oprf
@@ -149,25 +148,22 @@ class ReceiptDesk(Duty):
         key = self.context.identity.alignment_key
         for visit in batch:
             identifiers = [each for each in visit.identifiers if uses[each] == 1] if visit else []
-            if visit and identifiers:
-                row = schema.fixed_point(party, np.array(visit.row))
-                body = self._gate.release_receipt(layout, party, row, encryptor)
-            else:
-                body = bytes(ciphertexts * layout.key.ciphertext_bytes)
+            row = schema.fixed_point(party, np.array(visit.row)) if visit and identifiers else None
             outputs = [oprf.evaluate_directly(key, identifier) for identifier in identifiers]
-            yield receipts.seal_receipt(body, outputs, period)
+            yield self._gate.seal_receipt(layout, party, row, encryptor, outputs, period)
 
     def _publish(
         self, posting: Posting, batch: list[StationVisit | None], sealed: list[bytes]
     ) -> None:
         period, epoch, zone = posting.period, posting.epoch, posting.zone
         parts = chunks(sealed, Receipts.MAX_BYTES // 2 // len(sealed[0])) if sealed else [[]]
-        shelf = shelf_of(period)
+        messages = [
+            Receipts(period, epoch, zone, at, len(parts), (*part,)) for at, part in enumerate(parts)
+        ]
+        shelf, cleared = shelf_of(period), self._gate.release_receipts(period, messages)
         if former := self._posted.get(str(shelf)):
             self.context.forget(Receipts, former.zone, shelf)
-        for number, part in enumerate(parts):
-            self.context.keep(
-                message := Receipts(period, epoch, zone, number, len(parts), (*part,))
-            )
-            self.context.send(message)
+        for part in cleared:
+            self.context.keep(part)
+        self.context.send_kept(Receipts, zone, shelf)
         self._posted[str(shelf)] = posting

@@ -5,9 +5,13 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from agent.audit.gate import Gate
+from agent.audit.log import AuditLog
+from agent.audit.remote import RemoteClearing
 from agent.config import Battery, Car, PrivacyDemands
 from agent.inputs.events import (
+    AskAuditLog,
     AskHealth,
+    AskSample,
     BatterySamples,
     ClaimStation,
     ClearAudit,
@@ -37,7 +41,17 @@ if TYPE_CHECKING:
 SITE_RADIUS_KM = 0.3
 READING_LIFETIME_S = 900.0
 
-Command = Reading | VisitMade | BatterySamples | AskHealth | Recommend | ClaimStation | ClearAudit
+Command = (
+    Reading
+    | VisitMade
+    | BatterySamples
+    | AskHealth
+    | Recommend
+    | ClaimStation
+    | ClearAudit
+    | AskAuditLog
+    | AskSample
+)
 
 
 class VehicleCore(Core):
@@ -57,8 +71,8 @@ class VehicleCore(Core):
             from agent.battery import monitor
 
             self.battery = monitor.Monitor(context, car, battery, self.gate, self.ledger)
-        trainee = None if self.battery is None else self.battery.trainee
-        self.learner = Learner(context, self.gate, self.ledger, trainee)
+        self._trainee = None if self.battery is None else self.battery.trainee
+        self.learner = Learner(context, self.gate, self.ledger, self._trainee)
         self._history = CarHistory(car, context.federation.schema, context.state)
         self._lists = Lists(context, self.ledger)
         self._claimer = Claimer(context, self._lists)
@@ -66,7 +80,7 @@ class VehicleCore(Core):
         self._reading: tuple[Reading, float] | None = None
         watching = () if self.battery is None else self.battery.duties
         duties = [self.ledger, self._lists, self._claimer, *watching, *self.learner.duties]
-        super().__init__(context, duties)
+        super().__init__(context, [*duties, RemoteClearing(context, self.gate.verdicts)])
 
     def _act(self, request: Command) -> object:
         match request:
@@ -83,7 +97,13 @@ class VehicleCore(Core):
             case ClaimStation():
                 self._claimer.claim(self._entry_for(request.station) if request.station else None)
             case ClearAudit():
-                self.gate.clear_failure()
+                self.gate.verdicts.clear("its owner")
+            case AskAuditLog():
+                budget = None if self._trainee is None else self._trainee.budget()
+                verdicts = self.gate.verdicts
+                return AuditLog(verdicts.all(), verdicts.failure, self.learner.spent(), budget)
+            case AskSample():
+                return self._monitor().sample()
         return None
 
     def _monitor(self) -> "Monitor":

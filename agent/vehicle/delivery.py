@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from msgspec.structs import replace
 
 from agent.light_client import LightClient
-from common.context import Context
+from common.context import Cleared, Context
 from common.core import Duty, Handlers
 from common.errors import BadMessageError
 from common.ledger.merkle import is_among
@@ -46,8 +46,8 @@ class Delivery(Duty):
         self._stored_by: set[str] = set()
         self._pause_ticks = self._ticks_to_wait = 0
 
-    def post(self, upload: Upload, participation: Participation) -> None:
-        self.rounds[str(upload.round)] = participation
+    def post(self, upload: Cleared[Upload], participation: Participation) -> None:
+        self.rounds[str(participation.round)] = participation
         self.context.keep(upload)
         self._stored_by = set()
         self._pause_ticks = self._ticks_to_wait = 0

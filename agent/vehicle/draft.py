@@ -1,6 +1,6 @@
 """Builds an upload's contents from matched visits: the car's own sums, the cross terms, noise."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 from gmpy2 import mpz
@@ -11,6 +11,7 @@ from agent.vehicle.alignment import Match
 from common.crypto.noise import standard_normal
 from common.federation import Federation
 from common.model.layout import Segment
+from common.model.schema import Floats
 
 
 def draft_upload(
@@ -18,6 +19,7 @@ def draft_upload(
     round_number: int,
     matches: Sequence[Match],
     between_stations: Mapping[Segment, Sequence[mpz]],
+    source: Callable[[int], Floats] = standard_normal,
 ) -> Draft:
     schema, layout = federation.schema, federation.layout
     rows = np.zeros((len(matches), len(schema.columns["vehicle"])), dtype=np.int64)
@@ -37,7 +39,7 @@ def draft_upload(
             encrypted["vehicle", party] = layout.cross(party, their_rows, rows[list(receipts)])
             encrypted[party, party] = layout.add([receipt.square for receipt in receipts.values()])
 
-    draw = standard_normal(max(AUDITED_DRAW, layout.slot_count))
+    draw = source(max(AUDITED_DRAW, layout.slot_count))
     noise = draw[: layout.slot_count] * layout.slot_deviations(federation.share_deviation)
     slots = layout.plain_slots(rows) + np.rint(noise).astype(np.int64)
     return Draft(round_number, rows, encrypted, draw, slots)

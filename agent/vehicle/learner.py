@@ -11,6 +11,7 @@ from gmpy2 import mpz
 from msgspec.structs import replace
 
 from agent.audit.gate import BlockedError, Gate
+from agent.audit.log import PrivacySpent
 from agent.light_client import LightClient
 from agent.vehicle.alignment import Alignment, CarVisit, Match
 from agent.vehicle.delivery import Delivery, Participation
@@ -23,20 +24,10 @@ from common.messages import QueryReply, Receipts
 from common.model import privacy
 from common.model.layout import Segment
 from common.schedule import oldest_period_in
-from common.site import Record
 from common.wire import Signed
 
 if TYPE_CHECKING:
     from agent.battery.trainee import Trainee
-
-
-class PrivacySpent(Record, frozen=True):
-    uploads: int
-    visits_waiting: int
-    visits_used: int
-    epsilon_per_visit: float
-    epsilon_all_visits: float
-    delta: float
 
 
 class Learner(Duty):
@@ -46,6 +37,8 @@ class Learner(Duty):
         super().__init__(context)
         self.delivery = Delivery(context, ledger, self._release)
         self.rounds = self.delivery.rounds
+        # `audit drill` puts a faulty one in its place.
+        self.draft = draft_upload
         self._gate = gate
         self._ledger = ledger
         self._trainee = trainee
@@ -144,9 +137,12 @@ class Learner(Duty):
         number = alignment.round
         update = None if self._trainee is None else self._trainee.update_for_round()
         try:
-            draft = draft_upload(self.federation, number, matches, between_stations)
+            draft = self.draft(self.federation, number, matches, between_stations)
             upload = self._gate.release_upload(draft, update)
         except BlockedError:
+            # It may be what failed, and would again after `audit clear`.
+            if self._trainee is not None:
+                self._trainee.discard()
             return
         if self._trainee is not None and update is not None:
             self._trainee.spend()
@@ -156,7 +152,7 @@ class Learner(Duty):
             round=number,
             visits=len(matches),
             noise_multiplier=self.federation.terms.noise_multiplier,
-            digest=wire.digest(self.context.identity.id, upload),
+            digest=wire.digest(self.context.identity.id, upload.message),
             needs_cohort=self.federation.committee.faults > 0,
         )
         self.delivery.post(upload, participation)

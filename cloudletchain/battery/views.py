@@ -9,6 +9,7 @@ from rich.text import Text
 from cloudletchain.views import counts_in_words, life_in_words, plain_table
 
 if TYPE_CHECKING:
+    from agent.audit.log import Budget
     from agent.battery.report import HealthReport
     from common.battery.life import Life
     from common.battery.prediction import Prediction
@@ -66,10 +67,15 @@ def health_view(report: "HealthReport") -> Iterator[RenderableType]:
     lives = {"cycles": report.rul_cycles, "km": report.rul_km, "months": report.rul_months}
     yield _life_line(report.end_of_life, lives)
     if (budget := report.training) is not None:
-        yield Text(
-            f"Training: {budget.updates_sent} update(s) sent, {budget.windows} windows held. No "
-            f"window has spent more than epsilon {budget.epsilon_spent:.2f} of its "
-            f"{budget.epsilon_limit:g}, at delta {budget.delta:g}."
-        )
-        if budget.refusal is not None:
-            yield Text(f"It takes no part on the ledger's terms: {budget.refusal}.", "yellow")
+        yield from budget_view(budget)
+
+
+def budget_view(budget: "Budget") -> Iterator[RenderableType]:
+    yield Text(
+        f"Battery: {budget.updates_sent} update(s) sent. No window has spent more than epsilon "
+        f"{budget.epsilon_spent:.2f} of its {budget.epsilon_limit:g}, at delta {budget.delta:g}. "
+        f"{budget.windows_left} of {budget.windows} windows have budget left, for up to "
+        f"{budget.updates_left} more updates."
+    )
+    if budget.refusal is not None:
+        yield Text(f"It takes no part in training: {budget.refusal}.", "yellow")

@@ -91,12 +91,15 @@ class Desk:
         is_unanimous = len(self.answering) == len(roster.validators)
         return is_unanimous or time.monotonic() - self._quorum_at >= DOUBT_S
 
-    def _exchange(self, submitted: dict[str, Transaction]) -> bool:
-        """Until those that are `submitted` are final, or with none, until this copy is current."""
+    def ask(self, question: Question) -> bool:
         credential = pki.make_credential(self.root, OPERATOR, now=time.time(), lifetime_s=DAY_S)
         tls = mqtt.tls_context(self.federation.root_certificate, credential)
         brokers = list(self.brokers.values())
         session = Session(self.federation.id, self.identity, brokers, tls, self._timeout_s)
+        return asyncio.run(session.ask(question))
+
+    def _exchange(self, submitted: dict[str, Transaction]) -> bool:
+        """Until those that are `submitted` are final, or with none, until this copy is current."""
         is_submitting, submit_at, pause_s = bool(submitted), 0.0, SUBMIT_AGAIN_S
 
         def requests() -> Iterator[Message]:
@@ -111,8 +114,7 @@ class Desk:
                 submitted.pop(transaction.id, None)
             return not submitted if is_submitting else self._is_current(reply)
 
-        question = Question(requests, POLL_S, BlocksReply, f"{OPERATOR}/+", is_done)
-        return asyncio.run(session.ask(question))
+        return self.ask(Question(requests, POLL_S, BlocksReply, f"{OPERATOR}/+", is_done))
 
     def sync(self) -> None:
         if not self._exchange({}):

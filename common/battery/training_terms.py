@@ -15,7 +15,11 @@ SAMPLE_RATE = 0.05
 CLIP_NORM = 1.0
 DEFAULT_EPSILON = 6.0
 DELTA = 1e-5
-MAX_STEPS = 100
+# The gate's test for too little noise raises a false alarm in so many updates. Each such chance
+# adds e^epsilon times itself to delta, so a budget must not be spread over too many updates.
+SHORTFALL_ALARM_RATE = 1e-10
+AUDIT_DELTA = 2e-6
+FEWEST_STEPS, MAX_STEPS = 10, 100
 # About so many cars are asked in a round. Each update is some 170 kB in every cloudlet's memory.
 EXPECTED_UPDATES = 256
 FEWEST_UPDATES = 5

@@ -17,6 +17,6 @@ def uniform(count: int) -> NDArray[np.float64]:
 
 
 def standard_normal(count: int) -> NDArray[np.float64]:
-    radial, angular = uniform(2 * count).reshape(2, count)
-    normal: NDArray[np.float64] = np.sqrt(-2 * np.log(radial)) * np.cos(2 * np.pi * angular)
-    return normal
+    radial, angular = uniform(count + count % 2).reshape(2, -1)
+    radius, angle = np.sqrt(-2 * np.log(radial)), 2 * np.pi * angular
+    return np.concatenate([radius * np.cos(angle), radius * np.sin(angle)])[:count]

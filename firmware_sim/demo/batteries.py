@@ -50,6 +50,13 @@ class Batteries:
         )
         action, annex = start_of(federation, shipped_health_model(), check_set(), terms)
         cloudlet.pool.add(Transaction.signed(federation.id, action, key, annex))
+        await stage.run_until(
+            "the start of training",
+            lambda: all(
+                each.federation.progress.battery_start == action.start
+                for _, each, _ in self._running()
+            ),
+        )
         await self.fetch()
 
     async def fetch(self) -> None:
@@ -58,10 +65,14 @@ class Batteries:
             lambda: all(each.models.is_latest for _, each, _ in self._running()),
         )
 
-    async def train(self, train: Train) -> None:
-        await self.fetch()
+    def plug_in(self) -> None:
         for shell, _, pack in self._running():
             shell.handle(pack.plugged_in_until(self._fleet.stage.now))
+
+    async def train(self, train: Train) -> None:
+        await self.fetch()
+        self.plug_in()
+        for shell, _, _ in self._running():
             await train_if_due(shell, train)
 
     def summaries(self) -> list[BatterySummary]:

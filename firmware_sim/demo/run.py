@@ -6,9 +6,9 @@ from collections.abc import Callable
 from contextlib import nullcontext
 from pathlib import Path
 
+from agent.audit.log import PrivacySpent
 from agent.battery.child import can_train, training_child
 from agent.inputs.events import ClaimStation, Reading
-from agent.vehicle.learner import PrivacySpent
 from agent.vehicle.ranking import Entry
 from common.brokers import Broker
 from common.crypto.paillier import encryptor_for

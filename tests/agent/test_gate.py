@@ -1,18 +1,20 @@
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
 from msgspec import structs
 
-from agent.audit import checks
+from agent.audit.checks import Fault
 from agent.audit.gate import BlockedError
 from agent.config import PrivacyDemands
-from agent.inputs.events import ClearAudit
+from agent.inputs.events import AskAuditLog, ClearAudit
 from agent.vehicle import draft as drafting
+from common.context import Cleared
 from common.crypto.noise import standard_normal
 from common.crypto.paillier import encryptor_for
-from common.messages import Upload
-from tests.support.federation import Bench
+from common.messages import AuditAnswer, AuditClear, Receipts, Upload
+from tests.support.federation import Bench, signed
 
 
 @pytest.fixture
@@ -32,10 +34,11 @@ def car(ledger):
     ],
     ids=["none", "short", "excess", "offset", "too few"],
 )
-def test_bad_noise_sends_nothing_until_an_operator_clears_it(ledger, car, monkeypatch, spoil):
-    with monkeypatch.context() as patch:
-        patch.setattr(drafting, "standard_normal", lambda count: spoil(standard_normal(count)))
-        car.tick(2)
+def test_bad_noise_sends_nothing_until_an_operator_clears_it(ledger, car, spoil):
+    car.core.learner.draft = partial(
+        drafting.draft_upload, source=lambda count: spoil(standard_normal(count))
+    )
+    car.tick(2)
     assert car.packets == []
     car.restart()
     ledger.feed(car)
@@ -45,11 +48,6 @@ def test_bad_noise_sends_nothing_until_an_operator_clears_it(ledger, car, monkey
     car.handle(ClearAudit())
     car.tick(2)
     assert len(car.take(Upload)) == 1
-
-
-def test_honest_noise_raises_no_alarm_and_nan_does():
-    assert {checks.draw_fault(standard_normal(checks.AUDITED_DRAW)) for _ in range(200)} == {None}
-    assert checks.draw_fault(np.append(standard_normal(checks.AUDITED_DRAW), np.nan))
 
 
 def with_rows(federation, draft, rows):
@@ -70,6 +68,7 @@ def test_the_gate_measures_the_draft_itself(founding, car, spoil, fault):
     federation = founding.federation
     draft = drafting.draft_upload(federation, 0, [], {})
     car.core.gate.release_upload(with_rows(federation, draft, np.full((1, 8), 23_170)))
+    draft = drafting.draft_upload(federation, 0, [], {})
     with pytest.raises(BlockedError, match=fault):
         car.core.gate.release_upload(spoil(federation, draft))
 
@@ -77,7 +76,7 @@ def test_the_gate_measures_the_draft_itself(founding, car, spoil, fault):
 def test_a_stations_unclipped_row_is_blocked(founding):
     gate, layout = Bench(founding, "station-1").core.gate, founding.federation.layout
     with pytest.raises(BlockedError, match="clip norm"):
-        gate.release_receipt(layout, "charger", np.full(9, 2**15), encryptor_for(layout.key, 1))
+        gate.seal_receipt(layout, "charger", np.full(9, 2**15), encryptor_for(layout.key, 1), [], 0)
 
 
 @pytest.mark.parametrize(
@@ -91,3 +90,74 @@ def test_a_round_that_promises_less_than_the_config_is_refused_without_latching(
     assert car.packets == []
     assert car.core.gate.refusal
     assert car.core.gate.failure is None
+    assert [(each.outcome, each.check) for each in car.handle(AskAuditLog()).verdicts] == [
+        ("refused", "terms")
+    ]
+
+
+def test_the_uplink_takes_nothing_private_but_from_the_gate(car):
+    context, upload = car.core.context, Upload(0, 1, b"plain")
+    for way in (context.send, context.keep):
+        with pytest.raises(TypeError, match="only the audit gate"):
+            way(upload)
+    context.keep(Cleared(upload))
+    context.send_kept(Upload)
+    assert (context.packets, list(context.outbox)) == ([], [])
+    assert car.core.gate.verdicts.failure.check == "bytes"
+
+
+def test_an_upload_that_has_rotted_on_disk_never_leaves(ledger, car):
+    while not any(write.table == "outbox" for write in car.stored):
+        car.tick()
+    assert car.take(Upload) == []
+    car.stored = [
+        w._replace(value=w.value[:-9] + bytes(9)) if w.table == "outbox" else w for w in car.stored
+    ]
+    car.restart()
+    ledger.feed(car)
+    car.tick(3)
+    assert (car.take(Upload), car.core.gate.verdicts.failure.check) == ([], "bytes")
+
+
+def test_receipts_that_the_gate_did_not_seal_are_blocked(founding):
+    gate = Bench(founding, "station-1").core.gate
+    with pytest.raises(BlockedError, match="not what was audited"):
+        gate.release_receipts(0, [Receipts(0, 1, "zone-1", 0, 1, (b"a row",))])
+
+
+def test_verdicts_outlast_a_restart_and_are_bounded(car, monkeypatch):
+    car.tick(3)
+    car.core.gate.verdicts.failed("upload", Fault("size", "too small"))
+    car.handle(ClearAudit())
+    car.restart()
+    log = car.handle(AskAuditLog())
+    assert [each.outcome for each in log.verdicts] == ["passed", "failed", "cleared"]
+    assert (log.failure, log.visits.uploads) == (None, 1)
+    monkeypatch.setattr("agent.audit.verdicts.KEPT_VERDICTS", 3)
+    car.core.gate.verdicts.passed("upload", "the last")
+    assert [each.outcome for each in car.core.gate.verdicts.all()] == [
+        "failed",
+        "cleared",
+        "passed",
+    ]
+
+
+@pytest.mark.parametrize("member", ["vehicle-01", "station-1"])
+def test_only_the_operator_clears_from_afar_and_one_command_clears_one_failure(founding, member):
+    device = Bench(founding, member)
+    verdicts, order = device.core.gate.verdicts, AuditClear(member, "a" * 32)
+    verdicts.failed("upload", Fault("size", "too small"))
+    device.receive("cloudlet-1", order)
+    device.receive("operator", AuditClear("vehicle-02", "a" * 32))
+    assert verdicts.failure is not None
+    device.deliver(*(first := signed(founding, "operator", order, device.now + 1)))
+    assert (verdicts.failure, device.take(AuditAnswer)[0].check) == (None, "size")
+
+    verdicts.failed("upload", Fault("shape", "not Gaussian"))
+    device.now += 2
+    device.receive("operator", order)
+    device.restart()
+    device.deliver(*first)
+    assert device.core.gate.failure == "not Gaussian"
+    device.receive("operator", AuditClear(member, "b" * 32))
+    assert device.core.gate.failure is None

@@ -44,6 +44,16 @@ def test_cars_train_in_a_child_and_swap_to_the_rounds_model():
         eventually(lambda: car.status()["battery"]["model"] != first["model"])
         assert town.cloudlets[0].status()["battery_rounds"] == {"0": "accepted"}
         assert "1 update(s) sent" in cli("battery", "status", "--config", car.config).stdout
+        verdicts = cli("audit", "log", "--config", car.config).stdout
+        assert all(each in verdicts for each in ("20 steps at noise 1.1", "21 more updates"))
+        page = town.folder / "report.html"
+        report = ("--config", car.config, "--out", page, "--windows", 1, "--iterations", 10)
+        assert (
+            cli_json("audit", "report", *report)["levels"][0]["attacks"]["First layer"][
+                "signal_error"
+            ]
+            < 1e-3
+        )
         shown = cli("ledger", "show", town.cloudlets[0].folder / "ledger.sqlite").stdout
         assert car.status()["battery"]["model"] in shown
 

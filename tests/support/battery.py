@@ -29,7 +29,13 @@ def honest_steps(terms, gradient=None):
     evidence = ((), ()) if gradient is None else ((np.linalg.norm(clipped),), (clipped @ clipped,))
     draws = standard_normal(terms.steps * SMALL.parameters).reshape(terms.steps, -1)
     return tuple(
-        Step(*evidence, bytes_of(clipped), bytes_of(clipped + terms.noise_multiplier * draw))
+        Step(
+            *evidence,
+            bytes_of(clipped),
+            bytes_of(clipped + terms.noise_multiplier * draw),
+            (SMALL.parameters - 2, 2),
+            bytes(4 * SMALL.parameters),
+        )
         for draw in draws
     )
 

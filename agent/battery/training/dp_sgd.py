@@ -1,16 +1,19 @@
 """DP-SGD with Opacus, but with sampling and noise from the operating system's generator."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
+from msgspec.structs import replace
+from numpy.typing import NDArray
 from opacus import GradSampleModule
 from opacus.optimizers import DPOptimizer
 from torch import Tensor
 
 from agent.battery.job import Job, Step, Steps
 from agent.battery.training.transformer import HealthTransformer, Outputs, losses
+from common.battery.log import Series
 from common.battery.published import bytes_of, floats_of
 from common.battery.stretches import LEVEL, Floats
 from common.battery.training_terms import CLIP_NORM, SAMPLE_RATE
@@ -19,6 +22,10 @@ from common.crypto import noise
 
 # From the outputs, the discharged series and the health, to a loss for each window.
 Loss = Callable[[Outputs, Tensor, Tensor], Tensor]
+
+
+def poisson_sample(count: int, rate: float) -> NDArray[np.bool_]:
+    return noise.uniform(count) <= rate
 
 
 class RecordingOptimiser(DPOptimizer):  # type: ignore[misc]
@@ -40,13 +47,20 @@ class RecordingOptimiser(DPOptimizer):  # type: ignore[misc]
         products = [each.flatten(1) @ total.summed_grad.flatten() for each, total in pairs]
         self._products = tuple(torch.stack(products).sum(dim=0).tolist())
 
-    def add_noise(self) -> None:
+    def clipped_sum(self) -> Floats:
+        total: Floats = torch.cat([each.summed_grad.flatten() for each in self.params]).numpy()
+        return total
+
+    def draw(self, tensors: Sequence[int]) -> Series:
         """Torch's generator has a seed of 32 bits, which could be searched."""
-        clipped = torch.cat([each.summed_grad.flatten() for each in self.params]).numpy()
+        return noise.standard_normal(sum(tensors))
+
+    def add_noise(self) -> None:
+        clipped, tensors = self.clipped_sum(), tuple(each.numel() for each in self.params)
         deviation = self.noise_multiplier * self.max_grad_norm
-        noised = (clipped + deviation * noise.standard_normal(len(clipped))).astype(np.float32)
-        self.last = Step(self._norms, self._products, bytes_of(clipped), bytes_of(noised))
-        parts = torch.split(torch.from_numpy(noised), [each.numel() for each in self.params])
+        noised = (clipped + deviation * self.draw(tensors)).astype(np.float32)
+        self.last = Step(self._norms, self._products, bytes_of(clipped), bytes_of(noised), tensors)
+        parts = torch.split(torch.from_numpy(noised), list(tensors))
         for parameter, part in zip(self.params, parts, strict=True):
             parameter.grad = part.view_as(parameter)
 
@@ -59,11 +73,13 @@ class PrivateTrainer:
         *,
         noise_multiplier: float,
         loss: Loss = losses,
+        recorder: type[RecordingOptimiser] = RecordingOptimiser,
     ) -> None:
         self._size = model.size
         self._loss = loss
+        self._has_replayed = False
         self._model = GradSampleModule(model, loss_reduction="sum")
-        self._optimiser = RecordingOptimiser(
+        self._optimiser = recorder(
             optimiser,
             noise_multiplier=noise_multiplier,
             max_grad_norm=CLIP_NORM,
@@ -71,28 +87,40 @@ class PrivateTrainer:
             loss_reduction="sum",
         )
 
-    def step(self, windows: Floats, health: Floats, sample_rate: float) -> Step:
-        """On a Poisson sample. An empty one still gets its noise, or the update would show it."""
-        is_drawn = noise.uniform(len(windows)) <= sample_rate
-        windows, health = windows[is_drawn], health[is_drawn]
+    def _backward(self, windows: Floats, health: Floats, *, has_first: bool = True) -> None:
+        """A window is taken out by blanking it, so that the others' sums round as they did."""
         self._optimiser.zero_grad()
-        if len(windows):
-            outputs = self._model(torch.from_numpy(self._size.inputs(windows)))
-            labels = map(torch.from_numpy, (discharged_of(windows, health), health))
-            # Torch remarks on each hook of a first layer.
-            with warnings.catch_warnings(action="ignore", category=UserWarning):
-                self._loss(outputs, *labels).sum().backward()  # type: ignore[no-untyped-call]
-        else:
+        if not len(windows):
             for parameter in self._optimiser.params:
                 parameter.grad_sample = torch.zeros(0, *parameter.shape)
+            return
+        patches = self._size.inputs(windows)
+        patches[0] *= has_first
+        labels = map(torch.from_numpy, (discharged_of(windows, health), health))
+        each = self._loss(self._model(torch.from_numpy(patches)), *labels)
+        # Torch remarks on each hook of a first layer.
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
+            each[0 if has_first else 1 :].sum().backward()  # type: ignore[no-untyped-call]
+
+    def step(self, windows: Floats, health: Floats, sample_rate: float) -> Step:
+        """On a Poisson sample. An empty one still gets its noise, or the update would show it."""
+        is_drawn, without_first = poisson_sample(len(windows), sample_rate), b""
+        windows, health = windows[is_drawn], health[is_drawn]
+        if len(windows) and not self._has_replayed:
+            self._backward(windows, health, has_first=False)
+            self._optimiser.clip_and_accumulate()
+            self._has_replayed, without_first = True, bytes_of(self._optimiser.clipped_sum())
+        self._backward(windows, health)
         self._optimiser.step()
-        return self._optimiser.last
+        return replace(self._optimiser.last, without_first=without_first)
 
 
-def run_job(job: Job, *, noise_multiplier: float) -> Steps:
+def run_job(
+    job: Job, *, noise_multiplier: float, recorder: type[RecordingOptimiser] = RecordingOptimiser
+) -> Steps:
     model = HealthTransformer.holding(SMALL, floats_of(job.weights))
     optimiser = torch.optim.SGD(model.parameters(), job.terms.learning_rate)
-    trainer = PrivateTrainer(model, optimiser, noise_multiplier=noise_multiplier)
+    trainer = PrivateTrainer(model, optimiser, noise_multiplier=noise_multiplier, recorder=recorder)
     windows, health = (
         floats_of(job.windows).reshape(-1, SMALL.steps, LEVEL + 1),
         floats_of(job.health),

@@ -11,6 +11,7 @@ from common.battery.stretches import Floats
 from common.battery.windows import Size
 
 TYPICAL_HEALTH, HEALTH_SCALE = 0.8, 0.1
+TYPICAL_VOLTS, VOLTS_SCALE, CURRENT_LIMIT = 3.8, 4, 3
 SMALLEST_SPREAD = 0.005
 SERIES_WEIGHT = 5.0
 
@@ -70,7 +71,10 @@ class HealthTransformer(nn.Module):
         signals = patches.reshape(-1, size.patches, size.signals, size.patch_steps).unbind(2)
         current, voltage = signals[0].flatten(1), signals[1].flatten(1)
         is_there = (voltage > 0).float()
-        features = [torch.tanh(current / 3) * 3, (voltage - 3.8) * 4]
+        features = [
+            torch.tanh(current / CURRENT_LIMIT) * CURRENT_LIMIT,
+            (voltage - TYPICAL_VOLTS) * VOLTS_SCALE,
+        ]
         if size.signals > 2:
             mean = voltage.sum(dim=1, keepdim=True) / is_there.sum(dim=1, keepdim=True).clamp(min=1)
             # dV/dQ, squashed as it is steep at both ends. The first step has none.

@@ -116,12 +116,15 @@ def with_noise(change):
     [
         (with_noise(lambda noise: 0 * noise), "0.000 times"),
         (with_noise(lambda noise: 0.985 * noise), "times the promised"),
-        (with_noise(lambda noise: noise * (np.arange(20) != 7)[:, None]), "0.000 times"),
+        (with_noise(lambda noise: noise * (np.arange(20) != 7)[:, None]), "0.975 times"),
         (with_noise(lambda noise: noise + 0.02), "not centred"),
-        (with_noise(lambda noise: noise[[0, *range(19)]]), "share their noise"),
+        (with_noise(lambda noise: noise[[0, *range(19)]]), "repeats that of another step"),
         (with_noise(lambda noise: noise * np.nan), "not finite"),
         (lambda steps: steps[1:], "not those that were asked for"),
-        (lambda _: honest_steps(DEFAULT_TERMS, np.full(SMALL.parameters, 0.006)), "clipped"),
+        (
+            lambda _: honest_steps(DEFAULT_TERMS, np.full(SMALL.parameters, 0.006)),
+            "moved the sum by 1.25",
+        ),
     ],
 )
 def test_a_faulty_run_latches_the_gate_and_nothing_leaves(ledger, spoil, cause):

@@ -11,6 +11,7 @@ from common.battery.health import HealthModel, shipped_health_model
 from common.battery.published import bytes_of, floats_of
 from common.battery.training_terms import DEFAULT_TERMS, averaged, update_of
 from common.battery.windows import PAPER, SMALL, discharged_of
+from common.model.privacy import default_terms
 from firmware_sim.battery.corpus import Corpus, generated
 
 torch = pytest.importorskip("torch")
@@ -102,9 +103,20 @@ def test_the_gate_sees_a_real_run_that_clips_loosely(monkeypatch):
         optimiser.max_grad_norm = 1.0
 
     assert training_fault(dp_sgd.run_job(a_job(), noise_multiplier=1.1), TERMS) is None
-    assert "0.9" in training_fault(dp_sgd.run_job(a_job(), noise_multiplier=1.05), TERMS)
+    assert "0.9" in training_fault(dp_sgd.run_job(a_job(), noise_multiplier=1.05), TERMS).detail
     monkeypatch.setattr(DPOptimizer, "clip_and_accumulate", loosely)
-    assert "clipped" in training_fault(dp_sgd.run_job(a_job(), noise_multiplier=1.1), TERMS)
+    assert "1.100" in training_fault(dp_sgd.run_job(a_job(), noise_multiplier=1.1), TERMS).detail
+
+
+def test_the_gate_sees_a_model_in_which_one_window_moves_anothers_gradient(monkeypatch):
+    features = HealthTransformer._features
+
+    def normalised_over_the_batch(model, patches):
+        return (each := features(model, patches)) - each.mean(dim=0)
+
+    monkeypatch.setattr(HealthTransformer, "_features", normalised_over_the_batch)
+    steps = dp_sgd.run_job(a_job(400), noise_multiplier=1.1)
+    assert training_fault(steps, TERMS).check == "remove-one"
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning", "ignore::RuntimeWarning")
@@ -115,8 +127,16 @@ def test_the_accountant_agrees_with_opacus(noise, rate, steps):
     theirs = PRVAccountant()
     theirs.history = [(noise, rate, steps)]
     # Theirs is a bound, up to 0.01 above the truth.
-    bound = theirs.get_epsilon(0.99e-5)
-    assert bound - 0.012 < epsilon_after(steps, noise_multiplier=noise, sample_rate=rate) < bound
+    bound = theirs.get_epsilon(1e-5)
+    ours = epsilon_after(steps, noise_multiplier=noise, sample_rate=rate, delta=1e-5)
+    assert bound - 0.012 < ours < bound
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning", "ignore::RuntimeWarning")
+def test_opacus_agrees_with_the_station_models_noise():
+    theirs = PRVAccountant()
+    theirs.history = [(default_terms().noise_multiplier, 1.0, 1)]
+    assert theirs.get_epsilon(0.99e-6) == pytest.approx(4, abs=0.012)
 
 
 def test_a_budget_is_the_most_steps_that_fit():

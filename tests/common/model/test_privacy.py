@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from agent.audit.checks import FALSE_ALARM_RATE
+from agent.audit.noise import CHECKS, FALSE_ALARM_RATE
 from common.crypto.packing import HeadroomError
 from common.ledger.blocks import Genesis
 from common.model import privacy
@@ -29,7 +29,9 @@ def test_the_noise_agrees_with_the_definition(epsilon, delta):
 
 
 def test_the_audits_false_alarms_fit_their_share_of_delta():
-    added = 3 * FALSE_ALARM_RATE * privacy.LARGEST_COHORT * (1 + math.exp(privacy.DEFAULT_EPSILON))
+    added = (
+        CHECKS * FALSE_ALARM_RATE * privacy.LARGEST_COHORT * (1 + math.exp(privacy.DEFAULT_EPSILON))
+    )
     assert added < privacy.AUDIT_SHARE_OF_DELTA * privacy.DEFAULT_DELTA
 
 

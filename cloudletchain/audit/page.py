@@ -1,0 +1,150 @@
+"""`audit report` as one HTML page, with its plots inside it and no script."""
+
+import base64
+import io
+from collections.abc import Iterable, Sequence
+from html import escape
+from pathlib import Path
+from string import Template
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from firmware_sim.audit.leakage import Leakage, Summary
+
+TEMPLATE = Path(__file__).with_name("page.html")
+# The paper's Table 1: its mismatch with random updates, and with a probe set.
+PRINTED = {
+    "No DP": (0.05e-5, 1e-10),
+    "Noise 1.1": (0.08e-5, 0.02e-8),
+    "Noise 1.15": (0.15e-5, 0.1e-8),
+}
+# An error under this share of the mean's counts as a leak. Nearer, chance could explain it.
+LEAKS_UNDER = 0.9
+SMALLEST_SHOWN = 1e-9
+
+
+def _image(figure: Figure, description: str) -> str:
+    for axes in figure.axes:
+        axes.spines[["top", "right"]].set_visible(False)
+    figure.legend(
+        *figure.axes[0].get_legend_handles_labels(),
+        loc="outside upper center",
+        ncols=7,
+        frameon=False,
+    )
+    figure.savefig(drawn := io.BytesIO(), format="png", dpi=120, metadata={"Software": None})
+    encoded = base64.b64encode(drawn.getvalue()).decode()
+    return f'<img alt="{description}" src="data:image/png;base64,{encoded}">'
+
+
+def _signals(leakage: Leakage) -> str:
+    levels, length = leakage.summary.levels, len(leakage.true)
+    figure = Figure((12, 4.6), layout="constrained")
+    grid, along = (
+        figure.subplots(2, len(levels), sharex=True, sharey="row"),
+        100 * leakage.step * np.arange(length),
+    )
+    for row, (signal, label) in enumerate(((1, "Volts per cell"), (0, "C-rate"))):
+        for at, axes in enumerate(grid[row]):
+            axes.plot(
+                along, leakage.true[:, signal], color="black", linewidth=4, alpha=0.3, label="True"
+            )
+            axes.plot(along, leakage.mean[:length, signal], ":", color="black", label="The mean")
+            for method, course in leakage.courses.items():
+                axes.plot(along, course.recovered[at, :length, signal], linewidth=1, label=method)
+            grid[0, at].set_title(levels[at].name)
+        both = np.concatenate([leakage.true[:, signal], leakage.mean[:length, signal]])
+        margin = max(float(np.ptp(both)), 0.1)
+        grid[row, 0].set(ylabel=label, ylim=(both.min() - margin, both.max() + margin))
+    figure.supxlabel("Charge passed, % of rated capacity", fontsize="medium")
+    return _image(figure, "True and recovered voltage and current, at each level of noise")
+
+
+def _searches(leakage: Leakage) -> str:
+    searches = {name: each for name, each in leakage.courses.items() if len(each.iterations) > 1}
+    figure = Figure((12, 6), layout="constrained")
+    grid = figure.subplots(2, len(searches), sharex="col", sharey="row")
+    for (upper, lower), (method, course) in zip(grid.T, searches.items(), strict=True):
+        for at, level in enumerate(leakage.summary.levels):
+            upper.semilogx(course.iterations, course.signal_errors[:, at], label=level.name)
+            lower.loglog(course.iterations, course.mismatches[:, at].clip(SMALLEST_SHOWN))
+        upper.axhline(
+            leakage.summary.error_of_the_mean, color="black", linestyle=":", label="The mean"
+        )
+        upper.set_title(method)
+        lower.set_xlabel("Iteration")
+    grid[0, 0].set(ylabel="Signal error", ylim=(-0.05, 2.5 * leakage.summary.error_of_the_mean))
+    grid[1, 0].set_ylabel("Gradient mismatch")
+    return _image(figure, "Signal error and gradient mismatch against iteration")
+
+
+def _table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    """Its cells are HTML already."""
+    lines = ["".join(f"<th>{each}</th>" for each in headers)]
+    lines += ["".join(f"<td>{each}</td>" for each in row) for row in rows]
+    return f"<table>{''.join(f'<tr>{line}</tr>' for line in lines)}</table>"
+
+
+def _errors(summary: Summary) -> str:
+    def cell(error: float) -> str:
+        is_leak = error < LEAKS_UNDER * summary.error_of_the_mean
+        return f"<mark>{error:.2g}</mark>" if is_leak else f"{error:.2g}"
+
+    rows = (
+        (
+            level.name,
+            *(cell(each.signal_error) for each in level.attacks.values()),
+            f"{summary.error_of_the_mean:.2g}",
+        )
+        for level in summary.levels
+    )
+    return _table(("Update", *summary.levels[0].attacks, "Guessing the mean"), rows)
+
+
+def _mismatches(summary: Summary) -> str:
+    rows = (
+        (
+            level.name,
+            *(f"{each.mismatch:.3g}" for each in level.attacks.values()),
+            f"{level.noise_variance:.3g}",
+            " / ".join(f"{each:.2g}" for each in PRINTED.get(level.name, ())),
+        )
+        for level in summary.levels
+    )
+    return _table(
+        ("Update", *summary.levels[0].attacks, "The noise's variance", "Printed: random / probes"),
+        rows,
+    )
+
+
+def page_of(leakage: Leakage, source: str) -> str:
+    summary = leakage.summary
+    leaking = [
+        level.name.lower().replace("dp", "DP")
+        for level in summary.levels
+        if min(each.signal_error for each in level.attacks.values())
+        < LEAKS_UNDER * summary.error_of_the_mean
+    ]
+    canaries = (
+        (
+            f"{c.noise_multiplier:g}",
+            str(c.steps),
+            f"{c.estimate:.1f} ({c.low:.1f} to {c.high:.1f})",
+            f"{c.promised:.2f}",
+        )
+        for c in summary.canaries
+    )
+    return Template(TEMPLATE.read_text()).substitute(
+        source=escape(source),
+        leaking=", ".join(leaking) or "none of the levels tried",
+        windows=summary.windows,
+        probes=summary.probes,
+        errors=_errors(summary),
+        signals=_signals(leakage),
+        searches=_searches(leakage),
+        mismatches=_mismatches(summary),
+        canaries=_table(
+            ("Noise", "Steps", "Canaries, with a 95 % interval", "The accountant"), canaries
+        ),
+    )

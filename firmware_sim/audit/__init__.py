@@ -1,0 +1,1 @@
+"""Tries the audit gate, and what gets past it: the drill, and the report of what would leak."""
