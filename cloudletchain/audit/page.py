@@ -10,7 +10,7 @@ from string import Template
 import numpy as np
 from matplotlib.figure import Figure
 
-from firmware_sim.audit.leakage import Leakage, Summary
+from firmware_sim.audit.leakage import Attack, Leakage, Summary
 
 TEMPLATE = Path(__file__).with_name("page.html")
 # The paper's Table 1: its mismatch with random updates, and with a probe set.
@@ -19,8 +19,6 @@ PRINTED = {
     "Noise 1.1": (0.08e-5, 0.02e-8),
     "Noise 1.15": (0.15e-5, 0.1e-8),
 }
-# An error under this share of the mean's counts as a leak. Nearer, chance could explain it.
-LEAKS_UNDER = 0.9
 SMALLEST_SHOWN = 1e-9
 
 
@@ -87,14 +85,14 @@ def _table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 
 
 def _errors(summary: Summary) -> str:
-    def cell(error: float) -> str:
-        is_leak = error < LEAKS_UNDER * summary.error_of_the_mean
-        return f"<mark>{error:.2g}</mark>" if is_leak else f"{error:.2g}"
+    def cell(attack: Attack) -> str:
+        error = f"{attack.signal_error:.2g}"
+        return f"<mark>{error}</mark>" if attack.beats_the_mean else error
 
     rows = (
         (
             level.name,
-            *(cell(each.signal_error) for each in level.attacks.values()),
+            *(cell(each) for each in level.attacks.values()),
             f"{summary.error_of_the_mean:.2g}",
         )
         for level in summary.levels
@@ -123,8 +121,7 @@ def page_of(leakage: Leakage, source: str) -> str:
     leaking = [
         level.name.lower().replace("dp", "DP")
         for level in summary.levels
-        if min(each.signal_error for each in level.attacks.values())
-        < LEAKS_UNDER * summary.error_of_the_mean
+        if any(each.beats_the_mean for each in level.attacks.values())
     ]
     canaries = (
         (

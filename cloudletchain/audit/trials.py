@@ -52,7 +52,7 @@ def report(
     rated_ah: Annotated[float | None, typer.Option(help="Of the log's battery.")] = None,
     cells_in_series: Annotated[int, typer.Option(min=1, max=1000, help="Of a pack.")] = 1,
     model: shared.ModelFolder = None,
-    windows: Annotated[int, typer.Option(min=1, max=64, help="How many to attack.")] = 8,
+    windows: Annotated[int, typer.Option(min=1, max=64, help="How many to attack.")] = 16,
     iterations: Annotated[int, typer.Option(min=10, max=10_000, help="Of each search.")] = 300,
     seed: shared.Seed = 1,
     as_json: options.AsJson = False,

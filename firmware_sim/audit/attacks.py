@@ -14,7 +14,7 @@ from agent.battery.training.transformer import CURRENT_LIMIT, TYPICAL_VOLTS, VOL
 from firmware_sim.audit.victim import Victim
 
 # Steps of the search's random updates, in the units of a guess.
-LARGEST_UPDATE, SMALLEST_UPDATE = 1.0, 0.01
+LARGEST_UPDATE, SMALLEST_UPDATE = 0.15, 0.005
 KNOTS = 5
 MATCHING_RATE = 0.02
 

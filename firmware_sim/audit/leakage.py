@@ -27,6 +27,7 @@ LEVELS = {
     "Noise 1.15": 1.15,
 }
 PROBES = 128
+CLEAR_SHARE = 0.9
 CURVE_POINTS = 30
 
 
@@ -37,6 +38,8 @@ class Attack(Record, frozen=True):
     signal_error: float
     # The mean square by which the guess's gradient differs from the one seen.
     mismatch: float
+    # By a tenth or more, and by more than chance would give with so few windows.
+    beats_the_mean: bool
 
 
 class Level(Record, frozen=True):
@@ -63,6 +66,7 @@ class Course:
     mismatches: Floats
     # The first window's current and voltage as recovered, by level.
     recovered: Floats
+    beats_the_mean: list[bool]
 
 
 @dataclass(frozen=True)
@@ -119,10 +123,18 @@ def measure_leakage(
     probes = attacks.scaled(torch.from_numpy(victim.windows[rng.permutation(pool)])).nan_to_num()
     done = iter(np.linspace(0, 0.95, 2 * iterations + len(probes) + 1).tolist())
 
+    def squared_errors(guesses: Tensor) -> Tensor:
+        """The mean guess is the best one by squared error, so that is the fair comparison."""
+        off = ((guesses - true) * intercepts.is_there).square().sum(dim=(1, 2))
+        return off / true.square().sum(dim=(1, 2))
+
     def errors(guesses: Tensor) -> Floats:
-        each = ((guesses - true) * intercepts.is_there).norm(dim=(1, 2)) / true.norm(dim=(1, 2))
-        # The mean guess is the best one by squared error, so that is the fair comparison.
-        return np.sqrt(by_level(each.square()))
+        return np.sqrt(by_level(squared_errors(guesses)))
+
+    def beats_the_mean(guesses: Tensor) -> list[bool]:
+        gains = CLEAR_SHARE**2 * squared_errors(intercepts.first_guess()) - squared_errors(guesses)
+        gains = gains.reshape(len(LEVELS), count)
+        return (gains.mean(dim=1) > 2 * gains.std(dim=1, correction=0) / count**0.5).tolist()
 
     def by_level(values: Tensor) -> Floats:
         means: Floats = values.reshape(len(LEVELS), count).mean(dim=1).numpy()
@@ -136,7 +148,7 @@ def measure_leakage(
                 points.append((errors(guess), by_level(intercepts.mismatch(guess))))
         recovered = attacks.unscaled(guess[::count]).numpy()
         signal_errors, mismatches = map(np.array, zip(*points, strict=True))
-        return Course(sorted(kept), signal_errors, mismatches, recovered)
+        return Course(sorted(kept), signal_errors, mismatches, recovered, beats_the_mean(guess))
 
     courses = {
         "Random updates": course(attacks.random_updates(intercepts, iterations), iterations),
@@ -149,7 +161,11 @@ def measure_leakage(
             name,
             (CLIP_NORM * (noise or 0.0)) ** 2,
             {
-                method: Attack(float(c.signal_errors[-1, at]), float(c.mismatches[-1, at]))
+                method: Attack(
+                    float(c.signal_errors[-1, at]),
+                    float(c.mismatches[-1, at]),
+                    c.beats_the_mean[at],
+                )
                 for method, c in courses.items()
             },
         )
