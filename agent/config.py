@@ -16,7 +16,7 @@ class PrivacyDemands(Record, frozen=True):
     """The least that a round must promise. A config file can only make it stricter."""
 
     epsilon: Annotated[float, Meta(gt=0, le=privacy.DEFAULT_EPSILON)] = privacy.DEFAULT_EPSILON
-    delta: Annotated[float, Meta(ge=1e-15, le=privacy.DEFAULT_DELTA)] = privacy.DEFAULT_DELTA
+    delta: Annotated[float, Meta(ge=1e-10, le=privacy.DEFAULT_DELTA)] = privacy.DEFAULT_DELTA
     min_cohort: Annotated[int, Meta(ge=privacy.SMALLEST_COHORT)] = privacy.SMALLEST_COHORT
     max_visits: Annotated[int, Meta(ge=1, le=privacy.DEFAULT_MAX_VISITS)] = (
         privacy.DEFAULT_MAX_VISITS

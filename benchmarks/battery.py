@@ -76,7 +76,7 @@ def _step(count: int) -> tuple[str, float, float, float]:
     data, terms = _windows(SMALL, count), DEFAULT_TERMS
     job = Job(terms, bytes_of(shipped_health_model().weights), *map(bytes_of, data))
     fault, our_s = best_of_three(
-        lambda: training_fault(run_job(job, noise_multiplier=terms.noise_multiplier), terms)
+        lambda: training_fault(run_job(job, noise_multiplier=terms.noise_multiplier), job)
     )
     assert fault is None
     with warnings.catch_warnings(action="ignore"):

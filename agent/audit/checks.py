@@ -1,13 +1,13 @@
-"""What a check finds, and the checks on a station-model upload. Each gives its fault, or None."""
+"""What a check finds, and what is particular to a station-model upload."""
 
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from common.model.layout import Integers
-from common.model.schema import Floats, Party, Schema
+from common.model.schema import Party, Schema
 
-# An upload has only some 300 slots, too few to measure. They take the start of a draw this long,
+# An upload has only some 300 slots, too few to measure. They are picked from a draw this long,
 # in which a deviation 3 % short stands out.
 AUDITED_DRAW = 65_536
 
@@ -22,7 +22,7 @@ Check = Literal[
     "tensors",
     "shape",
     "freshness",
-    "replay",
+    "sampling",
     "bytes",
     "terms",
     "budget",
@@ -39,10 +39,3 @@ def clipping_fault(schema: Schema, party: Party, rows: Integers) -> Fault | None
     if np.all(np.linalg.norm(rows / 2.0**schema.fraction_bits, axis=1) <= limit):
         return None
     return Fault("clipping", f"a row is longer than the clip norm {limit}")
-
-
-def application_fault(added: Integers, draw: Floats, deviations: Floats) -> Fault | None:
-    """Whether what was added to the slots is that draw, at the promised scale, in every slot."""
-    if np.all(np.abs(added - draw[: len(added)] * deviations) <= 1):
-        return None
-    return Fault("replay", "the slots do not hold the audited noise")

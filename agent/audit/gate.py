@@ -21,7 +21,7 @@ from agent.audit.demands import battery_refusal, station_refusal
 from agent.audit.noise import Draws, noise_fault, prints_of
 from agent.audit.steps import draws_of, training_fault
 from agent.audit.verdicts import Subject, Verdicts
-from agent.battery.job import Steps
+from agent.battery.job import Job, Steps
 from agent.config import PrivacyDemands
 from common import receipts
 from common.battery.published import floats_of
@@ -34,8 +34,8 @@ from common.messages import MaskedUpdate, Receipts, Upload
 from common.model.layout import Integers, Layout, Segment
 from common.model.schema import Floats, Party
 from common.site import Record
+from common.state import Table
 
-# For some months of rounds. A seed that comes back does so at each restart.
 REMEMBERED_UPDATES = 32
 BATTERY_UPDATE = "battery update"
 CHANGED = Fault("bytes", "what was about to leave is not what was audited")
@@ -55,9 +55,8 @@ class Draft:
     rows: Integers
     # The segments that come from receipts, and so are already encrypted.
     encrypted: Mapping[Segment, Sequence[mpz]]
+    # Standard normal, and far longer than the upload has slots.
     draw: Floats
-    # The rows' own sums plus noise, for every slot.
-    slots: Integers
 
 
 class ClearedUpdate(Record, frozen=True):
@@ -76,6 +75,9 @@ class Gate:
         # The hash of what it last cleared, by topic.
         self._cleared = context.state.table("audit_cleared", bytes)
         self._prints = context.state.table("audit_prints", bytes)
+        # A seed comes back at a restart, however long ago the last one was.
+        self._first_prints = context.state.table("audit_first_prints", bytes)
+        self._has_drawn = False
         # The hashes of the receipts that it has sealed and not yet released, by period.
         self._sealed: dict[int, set[bytes]] = defaultdict(set)
         context.may_leave = self._may_leave
@@ -105,13 +107,14 @@ class Gate:
         if not self.is_open:
             raise BlockedError(self.failure or self.refusal)
 
-    def _remember(self, draws: Draws, tensors: Sequence[int]) -> None:
-        self._prints[secrets.token_hex(8)] = prints_of(draws, tensors)[:, 0].tobytes()
-        self._prints.keep_newest(REMEMBERED_UPDATES)
+    @staticmethod
+    def _remember(table: Table[bytes], draws: Draws, tensors: Sequence[int]) -> None:
+        table[secrets.token_hex(8)] = prints_of(draws, tensors)[:, 0].tobytes()
+        table.keep_newest(REMEMBERED_UPDATES)
 
     @property
     def _earlier_prints(self) -> bytes:
-        return b"".join(self._prints.values())
+        return b"".join([*self._prints.values(), *self._first_prints.values()])
 
     def _clear(self, message: M) -> Cleared[M]:
         self._cleared[self._context.topic_of(message)] = digest_of(msgspec.msgpack.encode(message))
@@ -121,7 +124,7 @@ class Gate:
         if self._cleared.get(topic) != digest_of(body):
             self._context.outbox.discard(topic)
             self.verdicts.failed("gate", CHANGED)
-        return self.failure is None
+        return self.is_open
 
     def seal_receipt(
         self,
@@ -146,11 +149,12 @@ class Gate:
         self.verdicts.passed("receipts", f"{len(posted)} for period {period}, padding included")
         return [self._clear(part) for part in parts]
 
-    def clear_training(self, model: bytes, terms: TrainingTerms, steps: Steps) -> ClearedUpdate:
+    def clear_training(self, model: bytes, job: Job, steps: Steps) -> ClearedUpdate:
+        terms = job.terms
         if (refusal := battery_refusal(terms)) is not None:
             raise BlockedError(refusal.detail)
-        self._pass("battery update", training_fault(steps, terms, self._earlier_prints))
-        self._remember(draws_of(steps, terms), steps[0].tensors)
+        self._pass("battery update", training_fault(steps, job, self._earlier_prints))
+        self._remember(self._prints, draws_of(steps, terms), steps[0].tensors)
         values = update_of(np.stack([floats_of(step.noised) for step in steps]))
         update = ClearedUpdate(model, terms, values.astype("<i4").tobytes())
         self._cleared[BATTERY_UPDATE] = digest_of(update)
@@ -167,27 +171,29 @@ class Gate:
         values, keys = np.frombuffer(update.values, "<i4"), federation.committee.mask_keys
         return MaskedUpdate(update.model, *masking.mask(values, keys, bound_to))
 
-    def audit(self, draft: Draft) -> None:
-        """Raises BlockedError."""
+    def noised(self, draft: Draft) -> Integers:
+        """The rows' own sums plus audited noise, for every slot. Raises BlockedError."""
         federation, layout = self._context.federation, self._context.federation.layout
         if len(draft.rows) > federation.terms.max_visits:
             self._pass("upload", Fault("record", "it holds more visits than a round allows"))
-        if len(draft.draw) < checks.AUDITED_DRAW:
+        if len(draft.draw) < max(checks.AUDITED_DRAW, layout.slot_count):
             self._pass("upload", Fault("record", "the noise has too few values to measure"))
         draws, tensors = draft.draw[np.newaxis], [len(draft.draw)]
         self._pass("upload", checks.clipping_fault(federation.schema, "vehicle", draft.rows))
         self._pass("upload", noise_fault(draws, tensors, self._earlier_prints))
-        added = draft.slots - layout.plain_slots(draft.rows)
-        deviations = layout.slot_deviations(federation.share_deviation)
-        self._pass("upload", checks.application_fault(added, draft.draw, deviations))
-        self._remember(draws, tensors)
+        self._remember(self._prints if self._has_drawn else self._first_prints, draws, tensors)
+        self._has_drawn = True
+        # Picked after the audit, so that no fault can keep to the few values that are used.
+        places = secrets.SystemRandom().sample(range(len(draft.draw)), layout.slot_count)
+        noise = draft.draw[places] * layout.slot_deviations(federation.share_deviation)
+        return layout.plain_slots(draft.rows) + np.rint(noise).astype(np.int64)
 
     def release_upload(self, draft: Draft, update: ClearedUpdate | None = None) -> Cleared[Upload]:
-        self.audit(draft)
+        slots = self.noised(draft)
         federation, layout = self._context.federation, self._context.federation.layout
         masked = None if update is None else self._masked(update, draft.round)
         encryptor = encryptor_for(layout.key, layout.ciphertext_count)
-        ciphertexts = layout.encrypt_upload(draft.slots, draft.encrypted, encryptor)
+        ciphertexts = layout.encrypt_upload(slots, draft.encrypted, encryptor)
         beside = "" if update is None else ", with a battery update"
         self.verdicts.passed(
             "upload", f"{len(draft.rows)} visit(s) for round {draft.round}{beside}"

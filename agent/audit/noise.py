@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 
 from agent.audit.checks import Fault
 
-# For each of the CHECKS, over all of its tests together.
+# For each of the CHECKS, that of sampling among them, over all of its tests together.
 FALSE_ALARM_RATE = 1e-15
-CHECKS = 6
+CHECKS = 7
 # A value under this may have had no noise at all, as float32 sums round to about a tenth of it.
 BARE = 1e-5
 SHAPE_AT = (0.25, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0)
@@ -41,6 +41,10 @@ def _count_surprise(count: int, total: int, chance: float) -> float:
     return sum(seen * math.log(seen / expected) for seen, expected in pairs if seen)
 
 
+def is_too_many(count: int, total: int, chance: float, tests: int = 1) -> bool:
+    return count > total * chance and _count_surprise(count, total, chance) > _surprise(tests)
+
+
 def _size_faults(
     energies: NDArray[np.float64], length: int, shortfall_rate: float
 ) -> Iterator[Fault]:
@@ -57,7 +61,7 @@ def _shape_faults(draws: Draws) -> Iterator[Fault]:
     sizes, (steps, length) = np.abs(draws), draws.shape
     bare, chance = np.count_nonzero(sizes < BARE, axis=1), math.erf(BARE / math.sqrt(2))
     for count, total in ((bare.sum(), draws.size), (bare.max(), length)):
-        if count > total * chance and _count_surprise(count, total, chance) > _surprise(steps + 1):
+        if is_too_many(count, total, chance, steps + 1):
             yield Fault("bare", f"{count:,} of {total:,} values have no noise")
     for bound in SHAPE_AT:
         count, chance = int(np.count_nonzero(sizes < bound)), math.erf(bound / math.sqrt(2))

@@ -9,6 +9,8 @@ from common.errors import BadMessageError
 from common.messages import AuditAnswer, AuditClear
 from common.wire import Signed
 
+KEPT_ANSWERS = 16
+
 
 class RemoteClearing(Duty):
     def __init__(self, context: Context, verdicts: Verdicts) -> None:
@@ -28,10 +30,14 @@ class RemoteClearing(Duty):
         if order.to != self.context.identity.id:
             raise BadMessageError("unexpected", "it is for another device")
         if order.command not in self._answers:
+            if (
+                latched := self._verdicts.failure
+            ) and signed.sent_at < latched.at <= self.context.now:
+                raise BadMessageError("stale", "it was sent before the audit failed")
             failure = self._verdicts.clear("the operator")
-            self._answers.clear()
             # Only the check's name: its figures come from private data.
             self._answers[order.command] = AuditAnswer(
                 signed.sender, order.command, failure.check if failure else None
             )
+            self._answers.keep_newest(KEPT_ANSWERS)
         self.context.send(self._answers[order.command])

@@ -5,17 +5,22 @@ import math
 import numpy as np
 
 from agent.audit.checks import Fault
-from agent.audit.noise import PRINT_BITS, Draws, noise_fault
-from agent.battery.job import Step, Steps
+from agent.audit.noise import PRINT_BITS, Draws, is_too_many, noise_fault
+from agent.battery.job import Job, Step, Steps
 from common.battery.published import floats_of
-from common.battery.training_terms import CLIP_NORM, SHORTFALL_ALARM_RATE, TrainingTerms
+from common.battery.training_terms import (
+    CLIP_NORM,
+    SAMPLE_RATE,
+    SHORTFALL_ALARM_RATE,
+    TrainingTerms,
+)
 from common.battery.windows import SMALL
 
 # For float32 sums over the whole model.
 ROUNDING = 1e-3
 
 
-def _is_whole(steps: Steps, terms: TrainingTerms) -> bool:
+def _is_whole(steps: Steps, terms: TrainingTerms, windows: int) -> bool:
     if len(steps) != terms.steps:
         return False
     tensors, first = steps[0].tensors, next((step for step in steps if step.norms), None)
@@ -23,7 +28,8 @@ def _is_whole(steps: Steps, terms: TrainingTerms) -> bool:
     vectors += [] if first is None else [first.without_first]
     return (
         {len(each) for each in vectors} == {4 * SMALL.parameters}
-        and all(len(step.norms) == len(step.products) for step in steps)
+        and all(len(step.norms) == len(step.products) <= windows for step in steps)
+        and all(np.isfinite(step.norms + step.products).all() for step in steps)
         and sum(tensors) == SMALL.parameters
         and min(tensors) > 0
         and max(tensors) >= PRINT_BITS
@@ -54,10 +60,13 @@ def draws_of(steps: Steps, terms: TrainingTerms) -> Draws:
     return added / np.float32(terms.noise_multiplier * CLIP_NORM)
 
 
-def training_fault(steps: Steps, terms: TrainingTerms, earlier: bytes = b"") -> Fault | None:
+def training_fault(steps: Steps, job: Job, earlier: bytes = b"") -> Fault | None:
     """`earlier` holds the prints of former updates' noise."""
-    if not _is_whole(steps, terms):
+    terms, windows = job.terms, len(floats_of(job.health))
+    if not _is_whole(steps, terms, windows):
         return Fault("record", "the steps are not those that were asked for")
+    if is_too_many(sum(len(step.norms) for step in steps), len(steps) * windows, SAMPLE_RATE):
+        return Fault("sampling", f"the steps took more than {SAMPLE_RATE:.0%} of the windows")
     first = [step for step in steps if step.norms][:1]
     faults = (*map(_removal_fault, first), *map(_clipping_fault, steps))
     of_noise = noise_fault(

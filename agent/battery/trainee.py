@@ -126,7 +126,7 @@ class Trainee:
 
     def hand_in(self, assignment: Assignment, steps: Steps) -> None:
         try:
-            update = self._gate.clear_training(assignment.model, assignment.job.terms, steps)
+            update = self._gate.clear_training(assignment.model, assignment.job, steps)
         except BlockedError:
             return
         self._pending["next"] = Pending(update, assignment.windows)

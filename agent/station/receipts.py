@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 import numpy as np
+from msgspec.structs import replace
 
 from agent.audit.gate import BlockedError, Gate
 from agent.light_client import LightClient
@@ -46,6 +47,7 @@ class Posting(Record, frozen=True):
     period: int
     epoch: int
     zone: str
+    is_held: bool = False
 
 
 class ReceiptDesk(Duty):
@@ -108,6 +110,10 @@ class ReceiptDesk(Duty):
             lambda visit: visit.period < min(oldest, newest - RECEIPT_ROUNDS)
         )
         open_round, zone = self.federation.open_round(now), self._ledger.own_zone
+        if not self._gate.is_open:
+            # What it holds back or discards meanwhile has to be posted again.
+            posted = self._posted.items()
+            self._posted.update({k: replace(p, is_held=True) for k, p in posted if not p.is_held})
         if open_round is None or zone is None or not self._gate.is_open:
             return
         for period in range(oldest, open_round + 1):

@@ -1,4 +1,4 @@
-"""Builds an upload's contents from matched visits: the car's own sums, the cross terms, noise."""
+"""Builds an upload's contents from matched visits: the car's rows, the cross terms, noise."""
 
 from collections.abc import Callable, Mapping, Sequence
 
@@ -40,6 +40,4 @@ def draft_upload(
             encrypted[party, party] = layout.add([receipt.square for receipt in receipts.values()])
 
     draw = source(max(AUDITED_DRAW, layout.slot_count))
-    noise = draw[: layout.slot_count] * layout.slot_deviations(federation.share_deviation)
-    slots = layout.plain_slots(rows) + np.rint(noise).astype(np.int64)
-    return Draft(round_number, rows, encrypted, draw, slots)
+    return Draft(round_number, rows, encrypted, draw)

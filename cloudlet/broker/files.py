@@ -22,7 +22,10 @@ MAX_QUEUED_BYTES = 256 * 1024 * 1024
 
 def _filter(federation: Federation, kind: type[Message], field: str, name: str) -> str:
     """The kind's topics that have `name` in this field, if they have such a field."""
-    levels = (name if level == field else "+" for level in kind.ADDRESS.split("/"))
+    levels = (
+        name if level == field else "+" if "{" in level else level
+        for level in kind.ADDRESS.split("/")
+    )
     return wire.topic(federation.id, kind, "/".join(levels))
 
 

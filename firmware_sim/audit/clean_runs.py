@@ -35,7 +35,7 @@ def _training(gate: Gate) -> Callable[[], object]:
         data = corpus.draw(int(rng.integers(FEWEST_WINDOWS, MOST_WINDOWS)), rng)
         job = Job(terms, bytes_of(shipped_health_model().weights), *map(bytes_of, data))
         steps = run_job(job, noise_multiplier=terms.noise_multiplier)
-        return gate.clear_training(bytes(DIGEST_BYTES), terms, steps)
+        return gate.clear_training(bytes(DIGEST_BYTES), job, steps)
 
     return train
 
@@ -45,7 +45,7 @@ def count_false_alarms(founding: Founding, runs: int, progress: Progress) -> int
     federation = founding.federation
     identity = founding.identities[next(iter(federation.vehicles))]
     gate = Gate(Context(founding.genesis, identity, state := State(), 0.0), PrivacyDemands())
-    updates: list[Callable[[], object]] = [lambda: gate.audit(draft_upload(federation, 0, [], {}))]
+    updates: list[Callable[[], object]] = [lambda: gate.noised(draft_upload(federation, 0, [], {}))]
     updates += [_training(gate)] if can_train() else []
     for run in range(1, runs + 1):
         for update in updates:

@@ -11,6 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import Literal
 
+from msgspec.msgpack import encode
 from msgspec.structs import replace
 
 from agent.audit.accountant import epsilon_after
@@ -77,8 +78,14 @@ class Car:
         is_stricter = (self.fault, self.path, round_number) == (faults.WEAK_ROUND, "station", 1)
         return PrivacyDemands(epsilon=2.0) if is_stricter else PrivacyDemands()
 
+    @property
+    def should_latch(self) -> bool:
+        return self.fault not in (None, faults.BUDGET_SPENT, faults.WEAK_ROUND)
+
     def bytes_sent(self) -> int:
-        """Of the update that has the fault."""
+        """Of any upload from the fault on, or where nothing is to latch, of that one update."""
+        if self.should_latch:
+            return sum(len(encode(each)) for at, each in self.sent.items() if at >= self.round)
         if (upload := self.sent.get(self.round)) is None:
             return 0
         if self.path == "station":
@@ -170,8 +177,7 @@ class Drill:
         verdicts = self._fleet.vehicles[self._cars.index(car)].gate.verdicts
         stopped = [each for each in verdicts.all() if each.outcome in ("failed", "refused")]
         is_latched, sent = verdicts.failure is not None, car.bytes_sent()
-        should_latch = car.fault not in (faults.BUDGET_SPENT, faults.WEAK_ROUND)
-        is_blocked = bool(stopped) and not sent and is_latched == should_latch
+        is_blocked = bool(stopped) and not sent and is_latched == car.should_latch
         return Trial(
             car.fault or "",
             car.path,

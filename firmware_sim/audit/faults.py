@@ -18,6 +18,7 @@ LOOSE_CLIPPING = "clipping 10 % loose"
 BATCH_CLIPPING = "clipping per batch"
 BARE_TENSOR = "one small tensor left bare"
 ONE_KEY = "one key for every tensor"
+NO_SAMPLING = "every window in every step"
 BYTES_CHANGED = "bytes changed after the audit"
 # These two are refused, and must not latch.
 BUDGET_SPENT = "budget spent"
@@ -88,17 +89,10 @@ def _changing(change: Callable[[Federation, Draft], Draft]) -> Drafter:
 def _with_loose_row(federation: Federation, draft: Draft) -> Draft:
     schema, rows = federation.schema, np.zeros((1, draft.rows.shape[1]), np.int64)
     rows[0, 0] = 1.1 * schema.block("vehicle").clip_norm * 2**schema.fraction_bits
-    slots = draft.slots + federation.layout.plain_slots(rows)
-    return replace(draft, rows=np.concatenate([draft.rows, rows]), slots=slots)
-
-
-def _with_bare_slots(federation: Federation, draft: Draft) -> Draft:
-    bare = federation.layout.plain_slots(draft.rows)
-    return replace(draft, slots=np.append(draft.slots[:-2], bare[-2:]))
+    return replace(draft, rows=np.concatenate([draft.rows, rows]))
 
 
 DRAFTERS: dict[str, Drafter] = {
     **{name: drafting_with(noise) for name, noise in NOISES.items()},
-    BARE_TENSOR: _changing(_with_bare_slots),
     LOOSE_CLIPPING: _changing(_with_loose_row),
 }

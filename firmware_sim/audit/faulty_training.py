@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from agent.battery.job import Job, Steps
 from agent.battery.training.dp_sgd import RecordingOptimiser, run_job
+from common.battery.training_terms import SAMPLE_RATE
 from common.model.schema import Floats
 from firmware_sim.audit import faults
 
@@ -39,6 +40,7 @@ RECORDERS: dict[str, type[RecordingOptimiser]] = {
     **{name: _drawing(noise) for name, noise in _NOISES.items()},
     faults.LOOSE_CLIPPING: _ClippingLoosely,
     faults.BATCH_CLIPPING: _ClippingTheBatch,
+    faults.NO_SAMPLING: RecordingOptimiser,
 }
 
 
@@ -49,4 +51,7 @@ def train_with(fault: str | None, job: Job) -> Steps:
         if fault == faults.SEED_REUSED
         else RECORDERS.get(fault or "", RecordingOptimiser)
     )
-    return run_job(job, noise_multiplier=job.terms.noise_multiplier, recorder=recorder)
+    rate = 1.0 if fault == faults.NO_SAMPLING else SAMPLE_RATE
+    return run_job(
+        job, noise_multiplier=job.terms.noise_multiplier, recorder=recorder, sample_rate=rate
+    )

@@ -134,7 +134,8 @@ def measure_leakage(
     def beats_the_mean(guesses: Tensor) -> list[bool]:
         gains = CLEAR_SHARE**2 * squared_errors(intercepts.first_guess()) - squared_errors(guesses)
         gains = gains.reshape(len(LEVELS), count)
-        return (gains.mean(dim=1) > 2 * gains.std(dim=1, correction=0) / count**0.5).tolist()
+        are_clear = gains.mean(dim=1) > 2 * gains.std(dim=1, correction=0) / count**0.5
+        return [bool(each) for each in are_clear]
 
     def by_level(values: Tensor) -> Floats:
         means: Floats = values.reshape(len(LEVELS), count).mean(dim=1).numpy()

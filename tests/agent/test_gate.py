@@ -1,5 +1,6 @@
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 
 import numpy as np
 import pytest
@@ -50,27 +51,55 @@ def test_bad_noise_sends_nothing_until_an_operator_clears_it(ledger, car, spoil)
     assert len(car.take(Upload)) == 1
 
 
-def with_rows(federation, draft, rows):
-    return replace(draft, rows=rows, slots=draft.slots + federation.layout.plain_slots(rows))
-
-
 @pytest.mark.parametrize(
-    ("spoil", "fault"),
-    [
-        (lambda f, d: replace(d, slots=d.slots // 2), "audited noise"),
-        (lambda f, d: replace(d, slots=np.append(d.slots[:-1], 0)), "audited noise"),
-        (lambda f, d: with_rows(f, d, np.full((1, 8), 23_171)), "clip norm"),
-        (lambda f, d: with_rows(f, d, np.zeros((31, 8), dtype=np.int64)), "more visits"),
-    ],
-    ids=["noise scaled down", "one bare slot", "loose clipping", "too many visits"],
+    ("rows", "fault"),
+    [(np.full((1, 8), 23_171), "clip norm"), (np.zeros((31, 8), dtype=np.int64), "more visits")],
 )
-def test_the_gate_measures_the_draft_itself(founding, car, spoil, fault):
-    federation = founding.federation
-    draft = drafting.draft_upload(federation, 0, [], {})
-    car.core.gate.release_upload(with_rows(federation, draft, np.full((1, 8), 23_170)))
-    draft = drafting.draft_upload(federation, 0, [], {})
+def test_the_gate_measures_the_rows_itself(founding, car, rows, fault):
+    def release(rows):
+        draft = drafting.draft_upload(founding.federation, 0, [], {})
+        car.core.gate.release_upload(replace(draft, rows=rows))
+
+    release(np.full((1, 8), 23_170))
     with pytest.raises(BlockedError, match=fault):
-        car.core.gate.release_upload(spoil(federation, draft))
+        release(rows)
+
+
+def test_the_slots_get_the_promised_noise_even_if_one_part_of_the_draw_lacks_it(car):
+    federation, added = car.federation, []
+    for _ in range(20):
+        draft = drafting.draft_upload(federation, 0, [], {})
+        draft.draw[:300] *= 0.1
+        slots = car.core.gate.noised(draft)
+        added.append(slots / federation.layout.slot_deviations(federation.share_deviation))
+    assert np.std(added) == pytest.approx(1, abs=0.05)
+
+
+def test_a_seed_is_known_again_after_a_restart_however_many_rounds_came_between(car):
+    def seeded_drafts():
+        source = np.random.default_rng(1).standard_normal
+        while True:
+            yield drafting.draft_upload(car.federation, 0, [], {}, source)
+
+    for draft in islice(seeded_drafts(), 40):
+        car.core.gate.noised(draft)
+    car.handle(AskAuditLog())
+    car.restart()
+    with pytest.raises(BlockedError, match="an earlier update"):
+        car.core.gate.noised(next(seeded_drafts()))
+
+
+def test_a_station_posts_its_receipts_again_once_it_is_cleared(ledger):
+    ledger.open_round(0)
+    station = ledger.bench("station-1")
+    station.tick(2)
+    assert len(station.take(Receipts)) == 1
+    station.core.gate.verdicts.failed("gate", Fault("bytes", "changed"))
+    station.tick(2)
+    assert (station.take(Receipts), station.core.context.retained_packets()) == ([], [])
+    station.handle(ClearAudit())
+    station.tick(2)
+    assert len(station.take(Receipts)) == 1
 
 
 def test_a_stations_unclipped_row_is_blocked(founding):
@@ -148,6 +177,10 @@ def test_only_the_operator_clears_from_afar_and_one_command_clears_one_failure(f
     verdicts, order = device.core.gate.verdicts, AuditClear(member, "a" * 32)
     verdicts.failed("upload", Fault("size", "too small"))
     device.receive("cloudlet-1", order)
+    device.tick()
+    verdicts.clear("a test")
+    verdicts.failed("upload", Fault("size", "too small"))
+    device.deliver(*signed(founding, "operator", order, device.now - 1))
     device.receive("operator", AuditClear("vehicle-02", "a" * 32))
     assert verdicts.failure is not None
     device.deliver(*(first := signed(founding, "operator", order, device.now + 1)))

@@ -18,10 +18,23 @@ from tests.support.town import STATIONS, Town
 def test_the_drill_blocks_every_fault():
     pytest.importorskip("opacus")
     result = cli_json("audit", "drill", "--clean-runs", 5)
-    assert list(result["faults"].values()) == [True] * 16
+    assert list(result["faults"].values()) == [True] * 17
     assert (result["clean_runs"], result["false_alarms"], result["left_out"]) == (5, 0, [])
     assert len(result["trials"]) == 29
     assert {each["bytes_sent"] for each in result["trials"]} == {0}
+    checks = {
+        each["fault"]: each["check"] for each in result["trials"] if each["path"] == "battery"
+    }
+    assert checks.items() >= {
+        ("no noise", "size"),
+        ("one small tensor left bare", "tensors"),
+        ("0.1 % of coordinates bare", "bare"),
+        ("Laplace noise", "shape"),
+        ("a seed reused after a restart", "freshness"),
+        ("every window in every step", "sampling"),
+        ("bytes changed after the audit", "bytes"),
+    }
+    assert "record" not in checks.values()
     refused = {each["check"] for each in result["trials"] if not each["is_latched"]}
     assert refused == {"budget", "terms"}
 

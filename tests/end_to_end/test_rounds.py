@@ -1,6 +1,7 @@
 """Whole rounds, with real brokers, SQLite files and encryption."""
 
 from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -20,10 +21,13 @@ from tests.support.ledger import Ledger
 
 @pytest.fixture
 def drafts(monkeypatch):
-    seen, release = [], Gate.release_upload
-    monkeypatch.setattr(
-        Gate, "release_upload", lambda gate, d, update: seen.append(d) or release(gate, d, update)
-    )
+    seen, noised = [], Gate.noised
+
+    def noting(gate, draft):
+        seen.append(SimpleNamespace(**vars(draft), slots=noised(gate, draft)))
+        return seen[-1].slots
+
+    monkeypatch.setattr(Gate, "noised", noting)
     return seen
 
 

@@ -128,7 +128,7 @@ def test_a_car_says_only_its_zones_and_opaque_blocks_of_fixed_size(run):
     allowed = {
         "claims": {"zone", "cloudlet", "wrapped"},
         "query": {"zone", "cloudlet", "round", "reply_to", "points"},
-        "upload": {"round", "epoch", "ciphertexts"},
+        "upload": {"round", "epoch", "ciphertexts", "battery"},
         "list-request": {"zone", "cloudlet", "reply_to"},
         "cohort-request": {"round", "cloudlet", "digest"},
         "sync-request": {"cloudlet", "after", "models", "wants_heartbeats"},

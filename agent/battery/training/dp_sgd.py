@@ -116,7 +116,11 @@ class PrivateTrainer:
 
 
 def run_job(
-    job: Job, *, noise_multiplier: float, recorder: type[RecordingOptimiser] = RecordingOptimiser
+    job: Job,
+    *,
+    noise_multiplier: float,
+    recorder: type[RecordingOptimiser] = RecordingOptimiser,
+    sample_rate: float = SAMPLE_RATE,
 ) -> Steps:
     model = HealthTransformer.holding(SMALL, floats_of(job.weights))
     optimiser = torch.optim.SGD(model.parameters(), job.terms.learning_rate)
@@ -125,4 +129,4 @@ def run_job(
         floats_of(job.windows).reshape(-1, SMALL.steps, LEVEL + 1),
         floats_of(job.health),
     )
-    return tuple(trainer.step(windows, health, SAMPLE_RATE) for _ in range(job.terms.steps))
+    return tuple(trainer.step(windows, health, sample_rate) for _ in range(job.terms.steps))

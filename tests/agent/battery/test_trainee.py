@@ -142,6 +142,24 @@ def test_a_faulty_run_latches_the_gate_and_nothing_leaves(ledger, spoil, cause):
     assert assignment_of(car) is not None
 
 
+def test_an_update_that_has_changed_on_disk_is_blocked_and_then_dropped(ledger):
+    train(car := a_car(ledger))
+    car.stored = [
+        write._replace(value=write.value[:5000] + bytes(8) + write.value[5008:])
+        if write.table == "battery_update"
+        else write
+        for write in car.stored
+    ]
+    car.restart()
+    ledger.open_round(0)
+    ledger.feed(car)
+    car.tick(4)
+    assert (car.take(Upload), car.core.gate.verdicts.failure.check) == ([], "bytes")
+    car.handle(ClearAudit())
+    car.tick(4)
+    assert car.take(Upload)[0].battery is None
+
+
 def test_too_little_noise_is_refused_without_latching(ledger):
     car = a_car(ledger, replace(DEFAULT_TERMS, noise_multiplier=1.0))
     assert train(car) is None

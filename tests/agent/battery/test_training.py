@@ -79,11 +79,12 @@ def test_a_window_that_gives_nan_counts_for_nothing():
 
 
 def test_empty_batches_get_their_noise_and_batches_vary_as_poisson_samples_do():
-    steps = dp_sgd.run_job(replace(a_job(16), terms=replace(TERMS, steps=60)), noise_multiplier=1.1)
+    job = replace(a_job(16), terms=replace(TERMS, steps=60))
+    steps = dp_sgd.run_job(job, noise_multiplier=1.1)
     sizes = [len(step.norms) for step in steps]
     assert min(sizes) == 0
     assert 15 <= sum(sizes) <= 100
-    assert training_fault(steps, replace(TERMS, steps=60)) is None
+    assert training_fault(steps, job) is None
 
 
 def test_the_average_of_one_update_is_the_childs_own_model():
@@ -102,10 +103,10 @@ def test_the_gate_sees_a_real_run_that_clips_loosely(monkeypatch):
         clip(optimiser)
         optimiser.max_grad_norm = 1.0
 
-    assert training_fault(dp_sgd.run_job(a_job(), noise_multiplier=1.1), TERMS) is None
-    assert "0.9" in training_fault(dp_sgd.run_job(a_job(), noise_multiplier=1.05), TERMS).detail
+    assert training_fault(dp_sgd.run_job(a_job(), noise_multiplier=1.1), a_job()) is None
+    assert "0.9" in training_fault(dp_sgd.run_job(a_job(), noise_multiplier=1.05), a_job()).detail
     monkeypatch.setattr(DPOptimizer, "clip_and_accumulate", loosely)
-    assert "1.100" in training_fault(dp_sgd.run_job(a_job(), noise_multiplier=1.1), TERMS).detail
+    assert "1.100" in training_fault(dp_sgd.run_job(a_job(), noise_multiplier=1.1), a_job()).detail
 
 
 def test_the_gate_sees_a_model_in_which_one_window_moves_anothers_gradient(monkeypatch):
@@ -116,7 +117,7 @@ def test_the_gate_sees_a_model_in_which_one_window_moves_anothers_gradient(monke
 
     monkeypatch.setattr(HealthTransformer, "_features", normalised_over_the_batch)
     steps = dp_sgd.run_job(a_job(400), noise_multiplier=1.1)
-    assert training_fault(steps, TERMS).check == "remove-one"
+    assert training_fault(steps, a_job(400)).check == "remove-one"
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning", "ignore::RuntimeWarning")

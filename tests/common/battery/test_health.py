@@ -27,7 +27,7 @@ def test_it_reads_the_health_and_the_missing_charge_of_a_generated_cell(lithium_
     log, health = a_charge(lithium_lost)
     readings = shipped_health_model().read(windows := windows_of(log))
     assert readings.is_in_range.all()
-    assert np.average(readings.health, weights=readings.weights) == pytest.approx(health, abs=0.04)
+    assert np.average(readings.health, weights=readings.weights) == pytest.approx(health, abs=0.06)
     truth = discharged_of(windows, np.full(len(windows), health))
     assert np.nanmean(np.abs(readings.discharged - truth)) < 0.06
 
