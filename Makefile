@@ -9,7 +9,7 @@ demo: .venv/base
 	$(BIN)/cloudletchain demo $(ARGS)
 
 test: .venv/dev
-	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 lint: .venv/dev
 	$(BIN)/ruff check .
