@@ -89,9 +89,11 @@ def _committee(faults):
     key, unsealed = _keys()[0], {}
     for member, pieces in pieces_dealt(faults).items():
         encoded = {number: piece.to_bytes(KEY_BYTES) for number, piece in pieces.items()}
-        unsealed[member] = msgspec.msgpack.encode(Secrets(encoded, pki.Credential(b"", ())))
+        unsealed[member] = msgspec.msgpack.encode(Secrets(encoded, {}, pki.Credential(b"", ())))
     modulus, base = int(key.n).to_bytes(KEY_BYTES), key.encode([key.randomiser_base])
-    return Committee(1, faults, modulus, base, unsealed)
+    # Its rounds train no battery model, so these are never used.
+    mask_keys = (public_of(OPERATOR).sealing_key,) * math.comb(len(unsealed), faults)
+    return Committee(1, faults, modulus, base, mask_keys, unsealed)
 
 
 @cache
