@@ -59,7 +59,9 @@ class Consensus(Duty):
         if self.context.identity.id not in self.federation.roster.validators:
             return
         if standing.height < height:
-            standing = Standing(height)
+            # Stored at once. After a crash its last vote may be in the ledger alone, and it would
+            # vote again if that were then restored from a backup.
+            standing = self._standing["now"] = Standing(height)
             self._blocks.clear()
         self._miner = Miner(self.context, self._chain, self._pool, self._conductor)
         self.tendermint = Tendermint(self.context, self._miner, standing, self._blocks)

@@ -16,6 +16,7 @@ from common.sequences import chunks
 from common.wire import Signed
 
 REQUESTS_PER_SECOND = 25
+MODELS_PER_SECOND = 1
 
 
 class LightServer(Duty):
@@ -24,6 +25,7 @@ class LightServer(Duty):
         self._chain = chain
         self._catch_up = catch_up
         self._limit = RateLimit(context, REQUESTS_PER_SECOND)
+        self._model_limit = RateLimit(context, MODELS_PER_SECOND)
         self._rolls: dict[bytes, merkle.Tree] = {}
         self._noticed: int | None = None
         # Each notice wakes every agent, so there is one a tick at the most.
@@ -81,7 +83,7 @@ class LightServer(Duty):
         )
 
     def _on_battery_model(self, signed: Signed[BatteryModelRequest]) -> None:
-        self._limit.spend(signed.sender, REQUESTS_PER_SECOND)
+        self._model_limit.spend(signed.sender)
         if (digest := signed.message.digest) in self.federation.progress.battery_lineage:
             self.context.send(BatteryModelReply(signed.sender, self._chain.annexes[digest]))
 

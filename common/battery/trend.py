@@ -72,4 +72,6 @@ class Trend:
         )
         if worst is None or middle is None or best is None:
             return None
+        if self.steady[is_read][-1] <= end_of_life:
+            return Life(0.0, 0.0, max(best.high, middle.high))
         return Life(min(worst.low, middle.low), middle.median, max(best.high, middle.high))

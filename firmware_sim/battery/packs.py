@@ -24,7 +24,7 @@ class AgeingPack:
     def __init__(self, seed: int) -> None:
         self._rng = rng = np.random.default_rng(seed)
         self.cell = Cell(Design.drawn(rng), lithium_lost=rng.uniform(0.01, 0.05))
-        self._loss_per_day = rng.uniform(4e-4, 8e-4)
+        self._loss_per_day = rng.uniform(3.5e-4, 5.5e-4)
         self._sensors = replace(Sensors.drawn(rng), loss=0.0)
 
     def _samples(self, log: BatteryLog, starts_at: float) -> BatterySamples:

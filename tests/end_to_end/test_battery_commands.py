@@ -18,7 +18,7 @@ def test_predict_follows_a_fading_pack_and_draws_it(tmp_path):
     assert [each["cycle"] for each in result["estimates"]] == list(range(1, 41))
     assert [each["soh"] for each in result["estimates"]] == pytest.approx(health, abs=0.06)
     life = result["rul_cycles"]
-    assert 0 < life["low"] < life["median"] < life["high"] < 200
+    assert 0 <= life["low"] < life["median"] < life["high"] < 200
     assert result["series"][0]["discharged_ah"][0] == pytest.approx(0.9 * 150 * health[0], rel=0.1)
     assert (tmp_path / "fade.png").read_bytes().startswith(b"\x89PNG")
     assert "Life left: none" in cli(*options, "--end-of-life", 0.9).stdout

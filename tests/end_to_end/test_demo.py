@@ -123,6 +123,9 @@ def test_installed_outside_the_checkout_the_demo_runs(tmp_path, source):
     run(tmp_path / "env/bin/pip", "install", "--quiet", *pins, requirement)
     result = json.loads(run(tmp_path / "env/bin/cloudletchain", "demo", "--json", "--out", "."))
     check_result(result, rounds=2, cohort=50, trains=False)
+    training = ("battery", "train", "--out", "model")
+    refused = subprocess.run([tmp_path / "env/bin/cloudletchain", *training], capture_output=True)
+    assert b"needs the `train` extra" in refused.stderr
     assert (
         result["charging_time_error_min"]["private"]
         < 0.7 * result["charging_time_error_min"]["nameplate"]

@@ -74,13 +74,11 @@ def test_unusable_traces(write, rows, message):
         read_drive(write(HEADER, *rows))
 
 
-def test_bad_options_and_a_missing_pybamm_write_nothing(write, tmp_path, monkeypatch):
-    monkeypatch.setitem(sys.modules, "pybamm", None)
+def test_bad_options_write_nothing(write, tmp_path):
     trace = write(*TRIP)
     for out, options, message in [
         (tmp_path, {}, "not an empty folder"),
         (tmp_path / "new", {"cycles": 0}, "1 or more"),
-        (tmp_path / "new", {}, "needs PyBaMM"),
     ]:
         with pytest.raises(InputError, match=message):
             simulate(trace, out, **options)

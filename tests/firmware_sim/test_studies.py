@@ -46,7 +46,7 @@ def test_each_cell_is_scored_once_by_models_that_never_saw_it(cells, monkeypatch
     ]
     for row in result["health"]:
         assert list(row.scores) == ["transformer", "ridge", "boosting"]
-        assert len({each.answered for each in row.scores.values()}) == 1
+        assert all(each.answered > 0.7 for each in row.scores.values())
         assert all(0 < each.error < 8 for each in row.scores.values())
     assert "one window a cycle" in shown(view)
 

@@ -116,7 +116,7 @@ def with_noise(change):
     [
         (with_noise(lambda noise: 0 * noise), "0.000 times"),
         (with_noise(lambda noise: 0.985 * noise), "times the promised"),
-        (with_noise(lambda noise: noise * (np.arange(20) != 7)[:, None]), "0.975 times"),
+        (with_noise(lambda noise: noise * (np.arange(20) != 7)[:, None]), "has 0.97"),
         (with_noise(lambda noise: noise + 0.02), "not centred"),
         (with_noise(lambda noise: noise[[0, *range(19)]]), "repeats that of another step"),
         (with_noise(lambda noise: noise * np.nan), "not finite"),

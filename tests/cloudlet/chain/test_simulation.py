@@ -16,8 +16,8 @@ from tests.support import REPOSITORY
 from tests.support.federation import signed
 from tests.support.ledger import Ledger
 
-# The last two have clocks that are several ticks apart.
-SEEDS = (*range(298), 7473, 8183)
+# In 1099 a ledger is restored after a crash in mid-write. The last two have clocks ticks apart.
+SEEDS = (*range(297), 1099, 7473, 8183)
 FLAWS = (*forgery.BAD_ANYWHERE, *forgery.BAD_COHORTS, forgery.BAD_MODEL)
 EXPECTED = {
     "seeds": (
