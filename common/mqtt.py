@@ -64,6 +64,15 @@ class _Client(aiomqtt.Client):
             self._connected.set_exception(aiomqtt.MqttError(self._refusal))
         super()._on_disconnect(*arguments)
 
+    # A link that is given up cancels its calls, and their answers may still beat `close`.
+    def _on_subscribe(self, client: Any, userdata: Any, mid: int, *rest: Any) -> None:
+        if mid in self._pending_subscribes:
+            super()._on_subscribe(client, userdata, mid, *rest)
+
+    def _on_unsubscribe(self, client: Any, userdata: Any, mid: int, *rest: Any) -> None:
+        if mid in self._pending_unsubscribes:
+            super()._on_unsubscribe(client, userdata, mid, *rest)
+
     def _on_socket_open(self, client: Any, userdata: Any, sock: Any) -> None:
         def read() -> None:
             client.loop_read()
