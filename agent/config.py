@@ -4,6 +4,8 @@ from typing import Annotated
 
 from msgspec import Meta
 
+from agent.inputs.ocpp.config import OcppInput
+from agent.inputs.site.config import SiteInputs
 from common.battery import training_terms
 from common.battery.pack import DEFAULT_END_OF_LIFE, EndOfLife, Pack
 from common.config import DaemonConfig
@@ -73,4 +75,6 @@ class VehicleConfig(DaemonConfig, frozen=True, kw_only=True, tag="vehicle"):
 
 class StationConfig(DaemonConfig, frozen=True, kw_only=True, tag="station"):
     site: Site
+    ocpp: OcppInput | None = None
+    inputs: SiteInputs = SiteInputs()
     privacy: PrivacyDemands = PrivacyDemands()

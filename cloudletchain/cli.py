@@ -9,6 +9,7 @@ from cloudletchain.audit import audit
 from cloudletchain.battery import battery
 from cloudletchain.init import init
 from cloudletchain.ledger import ledger
+from cloudletchain.rig import rig
 from common.errors import InputError, first_of
 
 app = typer.Typer(
@@ -25,7 +26,7 @@ for command in (
     *(upkeep.deal, upkeep.rollback, upkeep.broker_files),
 ):
     app.command()(command)
-for group in (daemons.agent, daemons.node, audit, ledger, battery):
+for group in (daemons.agent, daemons.node, audit, ledger, battery, rig):
     app.add_typer(group)
 
 

@@ -5,7 +5,6 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -34,21 +33,16 @@ def asking(config: Path, *roles: str) -> Iterator[Callable[[object], Any]]:
 @agent.command("run")
 def run_agent(config: options.ConfigFile) -> None:
     """Run the agent until it is stopped."""
-    from agent.battery.child import keep_training
-    from agent.station.core import StationCore
-    from agent.vehicle.core import VehicleCore
-    from common.config import load_membership
-    from common.daemon import run_daemon
-
     options.log_to_stderr(logging.INFO)
     loaded = options.load_role(config, "vehicle", "station")
-    membership = load_membership(loaded)
     if loaded.role == "vehicle":
-        car = partial(VehicleCore, car=loaded.car, demands=loaded.privacy, battery=loaded.battery)
-        run_daemon(loaded, membership, car, lambda shell, _: keep_training(shell))
+        from agent.vehicle.daemon import run_vehicle
+
+        run_vehicle(loaded)
     else:
-        site = partial(StationCore, site=loaded.site, demands=loaded.privacy)
-        run_daemon(loaded, membership, site)
+        from agent.station.daemon import run_station
+
+        run_station(loaded)
 
 
 @node.command("run")
@@ -58,6 +52,20 @@ def run_node(config: options.ConfigFile) -> None:
 
     options.log_to_stderr(logging.INFO)
     run_cloudlet(options.load_role(config, "cloudlet"))
+
+
+def _in_words(value: object) -> str:
+    if isinstance(value, dict):
+        parts = (
+            f"{key} ({_in_words(each)})" if isinstance(each, dict) else f"{key} {_in_words(each)}"
+            for key, each in value.items()
+        )
+        return ", ".join(parts) or "none"
+    if isinstance(value, list):
+        return ", ".join(map(_in_words, value)) or "none"
+    if isinstance(value, float):
+        return f"{value:.3g}" if abs(value) < 10 else f"{value:.1f}"
+    return str(value)
 
 
 @agent.command("status")
@@ -71,19 +79,7 @@ def status(config: options.ConfigFile, as_json: options.AsJson = False) -> None:
         return
     del result["subscriptions"]
     for name, value in result.items():
-        if isinstance(value, list):
-            value = ", ".join(value) or "none"
-        elif isinstance(value, float):
-            value = f"{value:.1f}"
-        elif isinstance(value, dict):
-            value = (
-                ", ".join(
-                    f"{key} {each:.3g}" if isinstance(each, float) else f"{key} {each}"
-                    for key, each in value.items()
-                )
-                or "none"
-            )
-        print(f"{name}: {value}")
+        print(f"{name}: {_in_words(value)}")
 
 
 @agent.command("send")
@@ -125,11 +121,12 @@ def recommend(
     if (at is None) != (charge is None) or (at is None and fuel is not None):
         raise InputError("--at and --charge go together, and --fuel needs both")
     with asking(config, "vehicle") as ask:
+        request: dict[str, object] = {"type": "recommend"}
         if at is not None:
             levels = {"charge_level": charge, "fuel_level": fuel}
-            ask({"type": "reading", "latitude": at[0], "longitude": at[1], **levels})
+            request["reading"] = {"latitude": at[0], "longitude": at[1], **levels}
         give_up_at = time.monotonic() + wait_s
-        while not (result := ask({"type": "recommend"}))["live"] and time.monotonic() < give_up_at:
+        while not (result := ask(request))["live"] and time.monotonic() < give_up_at:
             time.sleep(POLL_S)
         if as_json:
             options.print_json(result)

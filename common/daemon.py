@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Coroutine
 from typing import Any
 
-from common import control, mqtt
+from common import control, mqtt, service
 from common.config import DaemonConfig, Membership
 from common.context import Context
 from common.core import Core
@@ -30,7 +30,11 @@ async def _serve(shell: Shell, config: DaemonConfig, renewal: Renewal, *beside: 
         if renewal.credential.expires_at < context.now:
             context.log.error("its certificate has expired; see `invite --renew`")
         renewing = keep_renewed(renewal, shell.network, config.certificate_file)
-        await race(shell.run(), renewing, stop.wait(), *(each(shell, renewal) for each in beside))
+        watchdog = service.feed_watchdog(lambda: shell.ticks)
+        # With or without a network: a van that starts in a garage has not failed.
+        service.notify("READY=1")
+        companions = (each(shell, renewal) for each in beside)
+        await race(shell.run(), renewing, watchdog, stop.wait(), *companions)
 
 
 def run_daemon(
@@ -39,13 +43,16 @@ def run_daemon(
     build: Callable[[Context], Core],
     *beside: Companion,
     store_blocks: StoreBlocks | None = None,
+    clock_for: Callable[[Context], Callable[[], float]] = lambda _: time.time,
 ) -> None:
     genesis, identity, credential = membership
     with open_storage(config.state_file, genesis.federation.id, identity.id) as storage:
         context = Context(genesis, identity, State(storage.load()), time.time(), config.outbox_mb)
+        clock = clock_for(context)
+        context.now = clock()
         core = build(context)
         core.add(renewal := Renewal(context, credential))
         tls = mqtt.tls_context(genesis.federation.root_certificate, credential)
         access = Access(config.configured_brokers(), config.keepalive_s, tls)
-        shell = Shell(core, storage, access, store_blocks=store_blocks)
+        shell = Shell(core, storage, access, clock, store_blocks)
         asyncio.run(_serve(shell, config, renewal, *beside))

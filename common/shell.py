@@ -29,6 +29,7 @@ class Shell:
         self.network = Network(core, access, clock, self.flush)
         # Rises with every step, so that a simulation can tell when all has gone quiet.
         self.steps = 0
+        self.ticks = 0
         self._storage = storage
         self._store_blocks = store_blocks
         self._work_due = asyncio.Event()
@@ -64,6 +65,7 @@ class Shell:
     def tick(self) -> None:
         self.core.tick(self.clock())
         self.flush()
+        self.ticks += 1
 
     def advance(self) -> None:
         self.core.advance(self.clock())

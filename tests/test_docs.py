@@ -24,6 +24,11 @@ from firmware_sim.fit.run import FitResult
 from tests.support import REPOSITORY
 
 REFERENCE = (REPOSITORY / "docs" / "reference.md").read_text()
+# Each input's keys are listed beside what they do.
+INPUT_PAGES = ("vehicle-inputs.md", "ocpp.md", "site-inputs.md")
+LOOK_UP = REFERENCE + "".join(
+    page.read_text() for page in REPOSITORY.glob("docs/*.md") if page.name in INPUT_PAGES
+)
 
 
 def commands(group, prefix=""):
@@ -62,7 +67,7 @@ def test_every_key_event_and_message_is_listed():
         )
         for key in each.__struct_fields__
     }
-    assert [name for name in names if not re.search(rf"`\[?{name}]?`", REFERENCE)] == []
+    assert [name for name in names if not re.search(rf"`\[?([\w.]+\.)?{name}]?`", LOOK_UP)] == []
 
 
 @pytest.mark.parametrize(

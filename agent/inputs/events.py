@@ -17,6 +17,7 @@ from common.wire import CLOCK_SKEW_S
 
 Level = Annotated[float, Meta(ge=0, le=1)]
 Amount = Annotated[float, Meta(ge=0, le=10_000)]
+READING_LIFETIME_S = 900.0
 
 
 def require_not_future(at: float, now: float) -> None:
@@ -40,6 +41,8 @@ class Reading(Conditions, frozen=True, kw_only=True, tag="reading"):
     fuel_level: Level | None = None
     # Capacity now over capacity when new, as the BMS has it.
     battery_health: Annotated[float, Meta(gt=0, le=1.2)] | None = None
+    # How long it may be used for.
+    lifetime_s: Annotated[float, Meta(gt=0, le=READING_LIFETIME_S)] = READING_LIFETIME_S
 
 
 class BatterySamples(Request, frozen=True, kw_only=True, tag="battery"):
@@ -82,6 +85,8 @@ class VisitMade(Conditions, frozen=True, kw_only=True, tag="visit"):
     # The connector's nameplate power, and the most that the car takes through it.
     connector_kw: PowerKw | None = None
     inlet_kw: PowerKw | None = None
+    # The most that reached the battery. Without those two, it tells which connector was used.
+    peak_kw: Annotated[float, Meta(ge=0, le=5000)] | None = None
 
     def __post_init__(self) -> None:
         if not (self.arrived_at <= self.started_at < self.ended_at and self.amount >= 0.01):
@@ -90,6 +95,9 @@ class VisitMade(Conditions, frozen=True, kw_only=True, tag="visit"):
 
 class Recommend(Request, frozen=True, kw_only=True, tag="recommend"):
     """Asks for the ranked list, and keeps offers coming for a while."""
+
+    # Taken first, and in the same step, so that none from the car's own inputs comes between.
+    reading: Reading | None = None
 
 
 class ClaimStation(Request, frozen=True, kw_only=True, tag="claim"):

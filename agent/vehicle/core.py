@@ -39,7 +39,6 @@ if TYPE_CHECKING:
 
 # A visit further than this from every station was at home, or outside the federation.
 SITE_RADIUS_KM = 0.3
-READING_LIFETIME_S = 900.0
 
 Command = (
     Reading
@@ -93,7 +92,7 @@ class VehicleCore(Core):
             case AskHealth():
                 return self._monitor().report()
             case Recommend():
-                return self._recommend()
+                return self._recommend(request.reading)
             case ClaimStation():
                 self._claimer.claim(self._entry_for(request.station) if request.station else None)
             case ClearAudit():
@@ -130,10 +129,15 @@ class VehicleCore(Core):
         if self._lists.feeds:
             self._lists.follow(self._zones_around(reading))
 
-    def _recommend(self) -> RankedList:
+    def _recommend(self, given: Reading | None = None) -> RankedList:
+        if given is not None:
+            self._read(given)
         now = self.context.now
-        if self._reading is None or abs(now - self._reading[1]) > READING_LIFETIME_S:
-            raise InputError("no recent position and charge level: send a reading first")
+        if self._reading is None or abs(now - self._reading[1]) > self._reading[0].lifetime_s:
+            raise InputError(
+                "no recent position and charge level: send a reading first, "
+                "or see `agent status` for the age of each input"
+            )
         reading, _ = self._reading
         if self.battery is not None:
             reading = replace(reading, battery_health=self.battery.history.health_for_range())

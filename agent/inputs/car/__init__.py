@@ -1,0 +1,1 @@
+"""A vehicle's inputs: its CAN bus and its GPS."""

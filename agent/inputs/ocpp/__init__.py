@@ -1,0 +1,1 @@
+"""The OCPP proxy, between a site's chargers and their back office."""

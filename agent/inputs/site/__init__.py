@@ -1,0 +1,1 @@
+"""A station's other inputs: OCPI, pump events and a price file."""

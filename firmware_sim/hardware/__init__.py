@@ -1,0 +1,1 @@
+"""Simulated hardware, speaking the real protocols."""
