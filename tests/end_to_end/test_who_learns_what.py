@@ -24,12 +24,13 @@ from tests.support.federation import running_fleet, small_founding
 from tests.support.tap import publishes, tapped
 
 TOWN = generate_town(seed=5, days=7, cars=6, chargers=24, forecourts=12)
+# With more digits than an offer's scores, which could otherwise equal one by chance.
 READING = Reading(
     latitude=CENTRE[0] + 0.00123,
     longitude=CENTRE[1],
-    charge_level=0.2345,
-    fuel_level=0.3456,
-    battery_health=0.9123,
+    charge_level=0.234567891,
+    fuel_level=0.345678912,
+    battery_health=0.912345678,
 )
 
 
