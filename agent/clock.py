@@ -11,6 +11,7 @@ from typing import Literal
 
 from common.context import Context
 from common.core import Duty
+from common.schedule import WEEK_S
 from common.wire import CLOCK_SKEW_S
 
 # Above a receiver's error before it has learnt the leap seconds, and below what peers tolerate.
@@ -18,6 +19,8 @@ GPS_DOUBT_S = CLOCK_SKEW_S / 2
 # A change of this much against the uptime shows that the system's clock has been set.
 STEP_S = 2.0
 SAVE_EVERY_S = 600.0
+# GPS counts weeks modulo 1,024, and receivers and gpsd guess the rest wrongly in both directions.
+ROLLOVER_S = 1024 * WEEK_S
 
 Source = Literal["system", "gps", "last known"]
 
@@ -67,8 +70,8 @@ class Clock(Duty):
         return self._origin + at_uptime
 
     def hear_gps(self, gps_time: float, at_uptime: float) -> None:
-        # An old receiver is 1,024 weeks behind.
-        if gps_time >= self._earliest:
+        is_rolled_over = gps_time - self._origin - at_uptime > ROLLOVER_S / 2
+        if gps_time >= self._earliest and not is_rolled_over:
             self._gps_origin = gps_time - at_uptime
             if abs(self._system() - self._elapsed() - self._gps_origin) <= GPS_DOUBT_S:
                 self._unset_origin = None

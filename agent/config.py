@@ -4,6 +4,7 @@ from typing import Annotated
 
 from msgspec import Meta
 
+from agent.inputs.car.config import CanInput, GpsInput
 from agent.inputs.ocpp.config import OcppInput
 from agent.inputs.site.config import SiteInputs
 from common.battery import training_terms
@@ -12,6 +13,9 @@ from common.config import DaemonConfig
 from common.model import privacy
 from common.offers import DEFAULT_VALUE_OF_TIME_PER_HOUR
 from common.site import Fuel, Money, Name, Plug, PowerKw, Product, Record, Site
+
+# Mains voltage and a car's sensors each vary by some percent.
+OVER_NAMEPLATE = 1.1
 
 
 class PrivacyDemands(Record, frozen=True):
@@ -60,6 +64,13 @@ class Car(Record, frozen=True):
     def inlet_kw(self, product: Product) -> float | None:
         return next((kw for plug, kw in self.plugs.items() if plug == product.name), None)
 
+    def connector_for(self, site: Site, peak_kw: float) -> tuple[float, float] | None:
+        """The kW of the slowest connector there, and of its inlet, that could give that power."""
+        products = (product for bank in site.banks for product in bank.products)
+        pairs = ((product.power_kw, self.inlet_kw(product)) for product in products)
+        able = ((a, b) for a, b in pairs if a and b and peak_kw <= OVER_NAMEPLATE * min(a, b))
+        return min(able, default=None)
+
     def may_enter(self, site: Site) -> bool:
         return site.access.casefold() in ("public", *map(str.casefold, self.access))
 
@@ -70,6 +81,8 @@ class Car(Record, frozen=True):
 class VehicleConfig(DaemonConfig, frozen=True, kw_only=True, tag="vehicle"):
     car: Car
     battery: Battery | None = None
+    can: CanInput | None = None
+    gps: GpsInput | None = None
     privacy: PrivacyDemands = PrivacyDemands()
 
 

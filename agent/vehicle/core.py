@@ -169,9 +169,17 @@ class VehicleCore(Core):
         nearest = min(of_its_kind, key=lambda each: distance_km(visit, each), default=None)
         return nearest.id if nearest and distance_km(visit, nearest) <= SITE_RADIUS_KM else None
 
+    def _with_connector(self, visit: VisitMade, station: str | None) -> VisitMade:
+        offer = self._lists.cached(station) if station else None
+        if offer is None or visit.peak_kw is None or visit.connector_kw is not None:
+            return visit
+        used = self.car.connector_for(offer.message.site, visit.peak_kw)
+        return visit if used is None else replace(visit, connector_kw=used[0], inlet_kw=used[1])
+
     def _record(self, visit: VisitMade) -> bool:
         federation, station = self.context.federation, self._station_at(visit)
         require_not_future(visit.ended_at, self.context.now)
+        visit = self._with_connector(visit, station)
         if not self._history.add(visit, station) or station is None:
             return False
         row = row_of(federation.schema, self.car, visit)

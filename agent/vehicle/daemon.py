@@ -4,11 +4,18 @@ from functools import partial
 
 from agent.battery.child import keep_training
 from agent.config import VehicleConfig
-from agent.daemon import run_agent
+from agent.daemon import Feed, run_agent
 from agent.vehicle.core import VehicleCore
 from common.config import load_membership
 
 
 def run_vehicle(config: VehicleConfig) -> None:
     build = partial(VehicleCore, car=config.car, demands=config.privacy, battery=config.battery)
-    run_agent(config, load_membership(config), build, lambda shell, _: keep_training(shell))
+    feeds: list[Feed] = [lambda shell, _: keep_training(shell)]
+    if config.can is not None or config.gps is not None:
+        from agent.inputs.car.feed import CarFeed
+        from agent.inputs.car.sensors import Sensors
+
+        sensors = Sensors(config)
+        feeds.append(lambda shell, clock: CarFeed(config, sensors, shell, clock).run())
+    run_agent(config, load_membership(config), build, *feeds)

@@ -99,7 +99,7 @@ class Lists(Duty):
     def is_live(self) -> bool:
         return bool(self.feeds) and all(map(self._is_live, self.feeds.values()))
 
-    def _cached(self, station: str) -> Signed[Offer] | None:
+    def cached(self, station: str) -> Signed[Offer] | None:
         if station not in self._offers and station in self._stored:
             self._offers[station] = wire.verify(self.federation, Offer, self._stored[station])
         return self._offers.get(station)
@@ -108,7 +108,7 @@ class Lists(Duty):
         """From a live list, the offers that have not expired. Otherwise all that are cached."""
         for zone, feed in self.feeds.items():
             is_live = self._is_live(feed)
-            for signed in map(self._cached, self.federation.zone[zone].stations):
+            for signed in map(self.cached, self.federation.zone[zone].stations):
                 if signed is not None and (not is_live or offers.is_live(signed, self.context.now)):
                     yield signed
 
@@ -139,7 +139,7 @@ class Lists(Duty):
             offers.require_enrolled_kind(self.federation, offer)
         latest_credible = self.context.now + wire.CLOCK_SKEW_S
         for offer in verified:
-            known = self._cached(offer.sender)
+            known = self.cached(offer.sender)
             if known is None or not offer.sent_at <= known.sent_at <= latest_credible:
                 self._offers[offer.sender] = offer
                 self._stored[offer.sender] = offer.payload
@@ -188,7 +188,7 @@ class Lists(Duty):
     def _newly_lacks_a_station(self, zone: str) -> bool:
         """The station may be down, or the cloudlet may be hiding it: only another can tell."""
         stations = set(self.federation.zone[zone].stations)
-        cached = filter(None, map(self._cached, stations))
+        cached = filter(None, map(self.cached, stations))
         lacking = stations - {s.sender for s in cached if offers.is_live(s, self.context.now)}
         is_new = not lacking <= self._sought
         self._sought = (self._sought - stations) | lacking

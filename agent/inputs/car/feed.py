@@ -1,0 +1,71 @@
+"""Gives a running vehicle agent the events that its bus and GPS amount to."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Mapping
+
+from agent.clock import Clock, uptime
+from agent.config import VehicleConfig
+from agent.inputs.car.observer import Event
+from agent.inputs.car.sensors import Sensors
+from agent.inputs.events import BatterySamples, VisitMade
+from common.core import Duty
+from common.shell import Shell
+from common.tasks import race
+
+# What ends in silence is noticed this often.
+LOOK_EVERY_S = 1.0
+
+
+class CarFeed(Duty):
+    def __init__(self, config: VehicleConfig, sensors: Sensors, shell: Shell, clock: Clock) -> None:
+        super().__init__(shell.core.context)
+        self._config = config
+        self._sensors = sensors
+        self._shell = shell
+        self._clock = clock
+        self._visits: Counter[str] = Counter()
+
+    def _hand_over(self, event: Event) -> None:
+        if isinstance(event, BatterySamples):
+            if self._config.battery is None:
+                return
+            # In the same commit, so that no boot goes back behind these samples.
+            self._clock.save()
+        self._shell.handle(event)
+        if isinstance(event, VisitMade):
+            self._visits[event.kind] += 1
+
+    def _look(self) -> None:
+        for event in self._sensors.observer.events(uptime(), self._clock.date(0.0)):
+            self._hand_over(event)
+
+    async def _keep_looking(self) -> None:
+        while True:
+            await asyncio.sleep(LOOK_EVERY_S)
+            self._look()
+
+    async def run(self) -> None:
+        sensors = self._sensors
+        self._shell.core.add(self)
+        sensors.on_signals, sensors.on_gps_time = self._look, self._clock.hear_gps
+        try:
+            await race(sensors.run(self.context.log), self._keep_looking())
+        except asyncio.CancelledError:
+            sampler = sensors.observer.sampler
+            if samples := sampler.take(uptime(), self._clock.date(0.0), is_last=True):
+                self._hand_over(samples)
+            raise
+
+    def status(self) -> Mapping[str, object]:
+        sensors, now = self._sensors, uptime()
+        sources = (("can", self._config.can, sensors.can), ("gps", self._config.gps, sensors.gps))
+        return {
+            "inputs": {name: health.status(now) for name, config, health in sources if config}
+            | {
+                "age_s": sensors.observer.signals.ages_s(now),
+                "stale": sensors.observer.signals.stale(now),
+                "visits": dict(self._visits),
+                "skipped": dict(sensors.observer.skipped),
+            }
+        }
