@@ -4,7 +4,7 @@ Times are seconds since the epoch. An amount is kWh at a charger and litres at a
 """
 
 from itertools import pairwise
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import Meta
 
@@ -12,16 +12,31 @@ from common.control import Request
 from common.errors import InputError
 from common.members import Id
 from common.schedule import Timestamp
-from common.site import Fuel, Kind, Latitude, Longitude, Name, Plug, PowerKw
+from common.site import Fuel, Kind, Latitude, Longitude, Name, Plug, PowerKw, Record
 from common.wire import CLOCK_SKEW_S
 
 Level = Annotated[float, Meta(ge=0, le=1)]
 Amount = Annotated[float, Meta(ge=0, le=10_000)]
 READING_LIFETIME_S = 900.0
 
+# What became of a past visit. Only the first two count it.
+Outcome = Literal[
+    "kept for learning",
+    "history only",
+    "already known",
+    "older than the history",
+    "in the future",
+    "not at this site",
+    "nothing to learn from",
+]
+
+
+def is_future(at: float, now: float) -> bool:
+    return at > now + CLOCK_SKEW_S
+
 
 def require_not_future(at: float, now: float) -> None:
-    if at > now + CLOCK_SKEW_S:
+    if is_future(at, now):
         raise InputError(f"the event is dated {at - now:.0f} s in the future; check the clocks")
 
 
@@ -113,12 +128,38 @@ class VisitStarted(Request, frozen=True, kw_only=True, tag="visit_started"):
     bank: Annotated[int, Meta(ge=0)] = 0
     # Without it, the bank's first.
     product: Plug | Fuel | None = None
+    # An EVSE's uid, at a site that OCPI describes. It takes the place of `bank`.
+    point: Name | None = None
 
 
 class VisitEnded(Request, frozen=True, kw_only=True, tag="visit_ended"):
     visit: Name
     at: Timestamp
     amount: Amount
+
+
+class SiteVisit(Record, frozen=True, omit_defaults=True):
+    """A row of a site's log. With no `bank`, its `point` has to be one of the site's EVSEs."""
+
+    point: str
+    started_at: Timestamp
+    ended_at: Timestamp
+    amount: Amount
+    bank: Annotated[int, Meta(ge=0)] | None = None
+
+
+class ImportSiteVisits(Request, frozen=True, kw_only=True, tag="import_site_visits"):
+    """Past visits, oldest first. The answer counts each `Outcome`."""
+
+    # The same for all parts of one import, whose visits are then known to be distinct.
+    source: Name
+    visits: tuple[SiteVisit, ...]
+
+
+class ImportCarVisits(Request, frozen=True, kw_only=True, tag="import_car_visits"):
+    """Past visits, oldest first. The answer counts each `Outcome`."""
+
+    visits: tuple[VisitMade, ...]
 
 
 class ClearAudit(Request, frozen=True, kw_only=True, tag="clear_audit"):

@@ -1,5 +1,7 @@
 """A station agent: turns the site's events into offers and receipts."""
 
+from collections import Counter
+
 import msgspec
 
 from agent.audit.gate import Gate
@@ -9,13 +11,19 @@ from agent.config import PrivacyDemands
 from agent.inputs.events import (
     AskAuditLog,
     ClearAudit,
+    ImportSiteVisits,
+    Outcome,
+    SiteVisit,
     VisitEnded,
     VisitStarted,
+    is_future,
     require_not_future,
 )
 from agent.light_client import LightClient
-from agent.station.history import SiteHistory, labels_of
+from agent.station.ended import Ended
+from agent.station.history import Running, SiteHistory, labels_of
 from agent.station.offers import Offers
+from agent.station.plan import SitePlan
 from agent.station.receipts import ReceiptDesk, StationVisit
 from common.context import Context
 from common.control import Status
@@ -28,46 +36,90 @@ from common.site import Site
 # The rest of an offer's size is left for its waits and scores.
 MAX_SITE_BYTES = Offer.MAX_BYTES // 2
 
+Command = VisitStarted | VisitEnded | ImportSiteVisits | ClearAudit | AskAuditLog
+
+
+def _require_offerable(context: Context, site: Site) -> None:
+    enrolled = context.federation.station.get(context.identity.id)
+    if enrolled is not None and site.kind != enrolled.kind:
+        raise InputError(f"{enrolled.id} is enrolled as {enrolled.kind}, not {site.kind}")
+    if len(msgspec.msgpack.encode(site)) > MAX_SITE_BYTES:
+        raise InputError(f"the site takes over {MAX_SITE_BYTES} bytes to describe")
+
 
 class StationCore(Core):
-    REQUESTS = Status | VisitStarted | VisitEnded | ClearAudit | AskAuditLog
+    REQUESTS = Status | Command
 
     def __init__(self, context: Context, site: Site, demands: PrivacyDemands) -> None:
         self.ledger = LightClient(context)
-        enrolled = context.federation.station.get(context.identity.id)
-        if enrolled is not None and site.kind != enrolled.kind:
-            raise InputError(f"{enrolled.id} is enrolled as {enrolled.kind}, not {site.kind}")
-        if len(msgspec.msgpack.encode(site)) > MAX_SITE_BYTES:
-            raise InputError(f"the site takes over {MAX_SITE_BYTES} bytes to describe")
-        self.site = site
+        _require_offerable(context, site)
         self.gate = Gate(context, demands)
         self._history = SiteHistory(site, context.state)
-        self._offers = Offers(context, site, self._history, self.ledger)
+        self._offers = Offers(context, self._history, self.ledger)
         self._desk = ReceiptDesk(context, self.gate, self.ledger)
         super().__init__(
             context,
             [self.ledger, self._offers, self._desk, RemoteClearing(context, self.gate.verdicts)],
         )
 
-    def _act(self, request: VisitStarted | VisitEnded | ClearAudit | AskAuditLog) -> object:
+    @property
+    def site(self) -> Site:
+        return self._history.site
+
+    @property
+    def plan(self) -> SitePlan:
+        return self._history.plan
+
+    def replan(self, plan: SitePlan) -> None:
+        """The next offer shows it. Raises InputError, having changed nothing, if none could."""
+        if plan != (former := self.plan):
+            _require_offerable(self.context, plan.site)
+            self._history.replan(plan)
+            self._offers.move_claims(former)
+
+    def is_running(self, visit: str) -> bool:
+        return self._history.is_running(visit)
+
+    def _act(self, request: Command) -> object:
         match request:
             case VisitStarted():
                 require_not_future(request.at, self.context.now)
-                if self._history.start(request):
-                    self._offers.note_arrival(request.bank, request.at)
+                bank = self._history.start(request)
+                if bank is not None:
+                    self._offers.note_arrival(bank, request.at)
             case VisitEnded():
                 require_not_future(request.at, self.context.now)
-                self._end_visit(request)
+                if visit := self._history.end(request):
+                    self._keep_for_receipts(visit, request)
+            case ImportSiteVisits():
+                for bank in {each.bank for each in request.visits if each.bank is not None}:
+                    self._history.bank_of(bank)
+                return Counter(self._import(each, request.source) for each in request.visits)
             case ClearAudit():
                 self.gate.verdicts.clear("its owner")
             case AskAuditLog():
                 return AuditLog(self.gate.verdicts.all(), self.gate.verdicts.failure)
         return None
 
-    def _end_visit(self, ended: VisitEnded) -> None:
-        visit, federation = self._history.end(ended), self.context.federation
-        if visit is None:
-            return
+    def _import(self, past: SiteVisit, source: str) -> Outcome:
+        place = self.plan.point_names.get(past.point.lower()) if past.bank is None else past.bank
+        if place is None:
+            return "not at this site"
+        if is_future(past.ended_at, self.context.now):
+            return "in the future"
+        # A log's point can have several ports, so it alone does not name a visit.
+        name = f"{past.point[:64]} {past.started_at:.0f} {past.amount:g}"
+        ended = Ended(past.started_at, past.ended_at, past.amount, name, source)
+        visit = self._history.add_past(place, ended)
+        if isinstance(visit, str):
+            return visit
+        if not self._desk.will_post(self.context.federation.schedule.period(past.ended_at)):
+            return "history only"
+        self._keep_for_receipts(visit, VisitEnded(visit=name, at=past.ended_at, amount=past.amount))
+        return "kept for learning"
+
+    def _keep_for_receipts(self, visit: Running, ended: VisitEnded) -> None:
+        federation = self.context.federation
         identifiers = possible_identifiers(self.context.identity.id, visit.started_at, ended.amount)
         row = federation.schema.row(self.site.kind, visit.values, labels_of(visit, ended))
         period = federation.schedule.period(ended.at)
@@ -75,9 +127,14 @@ class StationCore(Core):
 
     def status(self) -> dict[str, object]:
         banks, now = range(len(self.site.banks)), self.context.now
+        inputs: dict[str, object] = {}
+        for duty in self._duties:
+            if isinstance(own := duty.status().get("inputs"), dict):
+                inputs |= own
         return super().status() | {
             "zone": self.context.federation.zone_of.get(self.context.identity.id),
             "running_visits": sum(len(self._history.running_since(bank, now)) for bank in banks),
             "claims": len(self._offers.claims),
             "audit": self.gate.status(),
+            "inputs": inputs,
         }

@@ -1,11 +1,17 @@
 """A site's running and recent visits, and the model's features that follow from them."""
 
 import math
+from bisect import insort
+from operator import attrgetter
 from statistics import fmean, median
 
-from agent.inputs.events import VisitEnded, VisitStarted
+from msgspec import field
+
+from agent.inputs.events import Outcome, VisitEnded, VisitStarted
+from agent.station.ended import Ended, EndedVisits
+from agent.station.plan import Place, SitePlan
 from common.errors import InputError
-from common.site import Product, Record, Site
+from common.site import Kind, Product, Record, Site
 from common.state import State
 
 RECENT_VISITS = 100
@@ -14,7 +20,7 @@ ENOUGH_VISITS = 5
 # A driver chooses some minutes before arriving, so the model learns from how busy it was then.
 DECISION_LEAD_S = 600.0
 # After this, a visit whose end was never reported no longer holds its port.
-LONGEST_VISIT_S = 48 * 3600.0
+LONGEST_VISIT_S: dict[Kind, float] = {"charger": 48 * 3600.0, "fuel": 3600.0}
 BUSIEST_HOUR = 14
 # Assumed until a bank has a history.
 TYPICAL_CHARGE_KWH = 20.0
@@ -22,7 +28,7 @@ TYPICAL_REFUEL_MIN = 4.0
 
 
 class Running(Record, frozen=True):
-    bank: int
+    place: Place = field(name="bank")
     started_at: float
     power_kw: float | None
     values: dict[str, float | None]
@@ -39,18 +45,52 @@ class Finished(Record, frozen=True, array_like=True):
         return (self.ended_at - self.started_at) / 60
 
 
+_end = attrgetter("ended_at")
+
+
+def _key(place: Place) -> str:
+    return f"point {place}" if isinstance(place, str) else str(place)
+
+
 class SiteHistory:
     def __init__(self, site: Site, state: State) -> None:
-        self._site = site
+        self.plan = SitePlan(site)
         self._running = state.table("running", Running)
         self._recent = state.table("recent", tuple[Finished, ...])
+        self._recent_in_bank: dict[int | None, list[Finished]] = {}
+        self._ended = EndedVisits(state)
 
-    def _finished(self, bank: int) -> tuple[Finished, ...]:
-        return self._recent.get(str(bank), ())
+    @property
+    def site(self) -> Site:
+        return self.plan.site
+
+    def replan(self, plan: SitePlan) -> None:
+        """What was reported by charge point follows that point to its new bank."""
+        self.plan = plan
+        self._recent_in_bank.clear()
+
+    def _finished(self, bank: int) -> list[Finished]:
+        if bank not in self._recent_in_bank:
+            recent = (self._recent.get(_key(place), ()) for place in self.plan.places_in(bank))
+            merged = sorted((visit for visits in recent for visit in visits), key=_end)
+            self._recent_in_bank[bank] = merged[-RECENT_VISITS:]
+        return self._recent_in_bank[bank]
+
+    def is_running(self, visit: str) -> bool:
+        return visit in self._running
 
     def running_since(self, bank: int, now: float) -> list[float]:
-        starts = (visit.started_at for visit in self._running.values() if visit.bank == bank)
-        return [started_at for started_at in starts if now - started_at < LONGEST_VISIT_S]
+        plan, longest_s = self.plan, LONGEST_VISIT_S[self.site.kind]
+        at_points = {p: at for p, at in plan.occupied_since.items() if plan.bank_of(p) == bank}
+        elsewhere = []
+        for visit in sorted(self._running.values(), key=attrgetter("started_at")):
+            if plan.bank_of(visit.place) == bank and now - visit.started_at < longest_s:
+                if isinstance(visit.place, str):
+                    # A point serves one car, so the ends of its earlier visits were lost.
+                    at_points[visit.place] = visit.started_at
+                else:
+                    elsewhere.append(visit.started_at)
+        return [*elsewhere, *at_points.values()]
 
     def remaining_min(self, bank: int, age_min: float) -> float:
         """The median time left in visits that got this old."""
@@ -58,7 +98,7 @@ class SiteHistory:
         longer = [duration for duration in durations if duration > age_min]
         if len(longer) >= ENOUGH_VISITS:
             return median(longer) - age_min
-        power_kw = self._site.banks[bank].products[0].power_kw
+        power_kw = self.site.banks[bank].products[0].power_kw
         typical_min = TYPICAL_CHARGE_KWH / power_kw * 60 if power_kw else TYPICAL_REFUEL_MIN
         # One that has outlasted what is known of is not about to end.
         return max(typical_min - age_min, age_min / 4)
@@ -66,7 +106,7 @@ class SiteHistory:
     def values(
         self, bank: int, product: Product, at: float, busy_at: float
     ) -> dict[str, float | None]:
-        finished, ports = self._finished(bank), self._site.banks[bank].ports
+        finished, ports = self._finished(bank), self.site.banks[bank].ports
         busy = sum(started_at <= busy_at for started_at in self.running_since(bank, at))
         busy += sum(visit.started_at <= busy_at < visit.ended_at for visit in finished)
         values = {
@@ -74,7 +114,7 @@ class SiteHistory:
             "nameplate_kw": product.power_kw,
             "ports": ports,
             "share_busy": busy / ports,
-            "daytime": math.cos((self._site.local_time(at).hour - BUSIEST_HOUR) * math.pi / 12),
+            "daytime": math.cos((self.site.local_time(at).hour - BUSIEST_HOUR) * math.pi / 12),
             "price": product.price,
         }
         if len(finished) >= ENOUGH_VISITS:
@@ -83,40 +123,80 @@ class SiteHistory:
                 values["site_slowness"] = service_min / nameplate_min
         return values
 
-    def start(self, event: VisitStarted) -> bool:
-        """False if it had been reported already."""
-        if event.bank >= len(self._site.banks):
-            raise InputError(f"no bank {event.bank}: this site has {len(self._site.banks)}, from 0")
-        bank = self._site.banks[event.bank]
-        product = next((p for p in bank.products if event.product in (None, p.name)), None)
+    def bank_of(self, place: Place) -> int:
+        if (bank := self.plan.bank_of(place)) is not None:
+            return bank
+        if isinstance(place, str):
+            raise InputError(f"no charge point {place!r} is in service at this site")
+        raise InputError(f"no bank {place}: this site has {len(self.site.banks)}, from 0")
+
+    def _begin(self, place: Place, product_name: str | None, at: float) -> Running:
+        bank = self.bank_of(place)
+        products = self.site.banks[bank].products
+        product = next((each for each in products if product_name in (None, each.name)), None)
         if product is None:
-            raise InputError(f"bank {event.bank} does not sell {event.product}")
+            raise InputError(f"bank {bank} does not sell {product_name}")
+        values = self.values(bank, product, at, at - DECISION_LEAD_S)
+        return Running(place, at, product.power_kw, values)
+
+    def start(self, event: VisitStarted) -> int | None:
+        """Its bank, or None if it is old news: reported already, or overtaken by a namesake."""
         known = self._running.get(event.visit)
         if known is not None and known.started_at == event.at:
-            return False
-        values = self.values(event.bank, product, event.at, event.at - DECISION_LEAD_S)
-        self._running[event.visit] = Running(event.bank, event.at, product.power_kw, values)
+            return None
+        if self._ended.covers(event.visit, event.at) or self._ended.is_beyond_memory(event.at):
+            return None
+        place = event.bank if event.point is None else event.point
+        visit, bank = self._begin(place, event.product, event.at), self.bank_of(place)
+        if known is not None and known.started_at > event.at:
+            return None
+        self._running[event.visit] = visit
         # Ends get lost, and logs overlap a little. This bounds the table and allows for both.
-        in_bank = sorted(
-            (v.started_at, k) for k, v in self._running.items() if v.bank == event.bank
-        )
-        for _, key in in_bank[: -4 * bank.ports]:
-            del self._running[key]
-        return True
+        ports = 1 if isinstance(place, str) else self.site.banks[bank].ports
+        here = sorted((v.started_at, k) for k, v in self._running.items() if v.place == place)
+        for _, key in here[: -4 * ports]:
+            if key != event.visit:
+                del self._running[key]
+        return bank
 
     def end(self, event: VisitEnded) -> Running | None:
-        """The visit that ended, or None if it delivered nothing to learn from."""
+        """The visit that ended, or None if it is known already or has nothing to learn from."""
         visit = self._running.get(event.visit)
-        if visit is None:
-            raise InputError(f"visit {event.visit!r} is not running")
-        if event.at < visit.started_at:
-            raise InputError(f"visit {event.visit!r} ends before it started")
+        if visit is None or event.at <= visit.started_at:
+            if self._ended.has_end(event.visit, event.at):
+                return None
+            if visit is None:
+                raise InputError(f"visit {event.visit!r} is not running")
+            if event.at < visit.started_at:
+                raise InputError(f"visit {event.visit!r} ends before it started")
         del self._running[event.visit]
-        if event.amount < 0.01 or not 1 <= event.at - visit.started_at < LONGEST_VISIT_S:
-            return None
-        nameplate_min = event.amount / visit.power_kw * 60 if visit.power_kw else 0.0
-        recent = (*self._finished(visit.bank), Finished(visit.started_at, event.at, nameplate_min))
-        self._recent[str(visit.bank)] = recent[-RECENT_VISITS:]
+        ended = Ended(visit.started_at, event.at, event.amount, event.visit)
+        refusal = self._refusal(ended)
+        # Even one that does not count, or its start would be taken again.
+        self._ended.add(ended)
+        return None if refusal else self._finish(visit, ended)
+
+    def add_past(self, place: Place, ended: Ended) -> Running | Outcome:
+        """A whole visit at once, so that it never holds a port."""
+        if refusal := self._refusal(ended):
+            return refusal
+        visit = self._begin(place, None, ended.started_at)
+        self._ended.add(ended)
+        return self._finish(visit, ended)
+
+    def _refusal(self, ended: Ended) -> Outcome | None:
+        duration_s = ended.ended_at - ended.started_at
+        if ended.amount < 0.01 or not 1 <= duration_s < LONGEST_VISIT_S[self.site.kind]:
+            return "nothing to learn from"
+        offset = self.site.local_time(ended.started_at).utcoffset()
+        return self._ended.refusal(ended, offset.total_seconds() if offset else 0.0)
+
+    def _finish(self, visit: Running, ended: Ended) -> Running:
+        nameplate_min = ended.amount / visit.power_kw * 60 if visit.power_kw else 0.0
+        recent = list(self._recent.get(_key(visit.place), ()))
+        insort(recent, Finished(ended.started_at, ended.ended_at, nameplate_min), key=_end)
+        self._recent[_key(visit.place)] = tuple(recent[-RECENT_VISITS:])
+        self._recent_in_bank.pop(self.plan.bank_of(visit.place), None)
         return visit
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from agent.light_client import LightClient
 from agent.station.history import SiteHistory
+from agent.station.plan import SitePlan
 from common import claims
 from common.claims import Claim
 from common.context import Context
@@ -40,16 +41,23 @@ def forecast_waits(
 
 
 class Offers(Duty):
-    def __init__(
-        self, context: Context, site: Site, history: SiteHistory, ledger: LightClient
-    ) -> None:
+    def __init__(self, context: Context, history: SiteHistory, ledger: LightClient) -> None:
         super().__init__(context)
-        self._site = site
         self._history = history
         self._ledger = ledger
         # Not stored, as cars repeat their claims. For the same reason one that has ended is kept,
         # withdrawn, until it expires: a repeat must not revive it.
         self._claims: dict[bytes, Claim] = {}
+
+    @property
+    def _site(self) -> Site:
+        return self._history.site
+
+    def move_claims(self, former: SitePlan) -> None:
+        """Claims name a bank by its index, which a new plan may have changed."""
+        for token, claim in self._claims.items():
+            bank = self._history.plan.successor_of(claim.bank, former)
+            self._claims[token] = claim.withdrawn() if bank is None else claim._replace(bank=bank)
 
     def handlers(self) -> Handlers:
         return {ClaimBatch: self._on_claims}
@@ -85,7 +93,7 @@ class Offers(Duty):
         since = now // STEP_S * STEP_S
         banks = tuple(self._bank_offer(bank, since) for bank in range(len(self._site.banks)))
         waits_from = since if any(bank.waits_min for bank in banks) else 0.0
-        if zone := self._ledger.own_zone:
+        if self._history.plan.is_offered and (zone := self._ledger.own_zone):
             self.context.send(Offer(zone, self._site, self._ledger.models.round, waits_from, banks))
 
     def _bank_offer(self, index: int, since: float) -> BankOffer:
