@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test lint simulate bench
+.PHONY: demo test lint simulate bench arm-wheels
 
 demo: .venv/base
 	$(BIN)/cloudletchain demo $(ARGS)
@@ -19,6 +19,16 @@ lint: .venv/dev
 
 simulate: .venv/dev
 	$(BIN)/python -m tests.simulator --seeds 10000 $(ARGS)
+
+# Fails unless every base dependency, as pinned, has a 64-bit ARM wheel for glibc 2.28.
+ARM_PYTHONS ?= 3.11 3.12 3.13 3.14
+ARM_PLATFORMS := manylinux2014 $(foreach minor,$(shell seq 17 28),manylinux_2_$(minor))
+arm-wheels: .venv/base
+	for version in $(ARM_PYTHONS); do \
+	  $(PIP) --dry-run --ignore-installed --target .venv/unused --only-binary=:all: \
+	    --python-version $$version $(ARM_PLATFORMS:%=--platform %_aarch64) . || exit; \
+	  echo "Python $$version: every dependency has an aarch64 wheel"; \
+	done
 
 # openmined.psi pins an older protobuf than ONNX takes, and works with the newer one.
 bench: .venv/bench

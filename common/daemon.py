@@ -6,12 +6,13 @@ import time
 from collections.abc import Callable, Coroutine
 from typing import Any
 
-from common import control, mqtt, service
+from common import control, mqtt
 from common.config import DaemonConfig, Membership
 from common.context import Context
 from common.core import Core
 from common.network import Access
 from common.renewal import Renewal, keep_renewed
+from common.service import Supervisor
 from common.shell import Shell, StoreBlocks
 from common.state import State
 from common.storage import open_storage
@@ -21,20 +22,29 @@ from common.tasks import race
 Companion = Callable[[Shell, Renewal], Coroutine[Any, Any, None]]
 
 
-async def _serve(shell: Shell, config: DaemonConfig, renewal: Renewal, *beside: Companion) -> None:
-    stop, context = asyncio.Event(), shell.core.context
+async def _until_told_to_stop(supervisor: Supervisor) -> None:
+    stop = asyncio.Event()
     for signal_number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(signal_number, stop.set)
+    # With or without a network: a van that starts in a garage has not failed.
+    supervisor.notify("READY=1")
+    await stop.wait()
+    supervisor.notify("STOPPING=1")
+
+
+async def _serve(shell: Shell, config: DaemonConfig, renewal: Renewal, *beside: Companion) -> None:
+    supervisor, context = Supervisor.take_from_environment(), shell.core.context
     async with control.serve(config.socket_file, shell.core.REQUESTS, shell.handle):
         context.log.info("started, in federation %s", context.federation.id[:16])
         if renewal.credential.expires_at < context.now:
             context.log.error("its certificate has expired; see `invite --renew`")
-        renewing = keep_renewed(renewal, shell.network, config.certificate_file)
-        watchdog = service.feed_watchdog(lambda: shell.ticks)
-        # With or without a network: a van that starts in a garage has not failed.
-        service.notify("READY=1")
-        companions = (each(shell, renewal) for each in beside)
-        await race(shell.run(), renewing, watchdog, stop.wait(), *companions)
+        await race(
+            _until_told_to_stop(supervisor),
+            shell.run(),
+            keep_renewed(renewal, shell.network, config.certificate_file),
+            supervisor.feed_watchdog(lambda: shell.ticks),
+            *(each(shell, renewal) for each in beside),
+        )
 
 
 def run_daemon(

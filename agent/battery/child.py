@@ -5,6 +5,7 @@ import sys
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from importlib.util import find_spec
+from pathlib import Path
 
 import msgspec
 
@@ -16,6 +17,12 @@ from common.shell import Shell
 TIMEOUT_S = 1800.0
 RETRY_S = 3600.0
 LOOK_TICKS = 6
+# oneDNN compiles code as it runs, which the unit's MemoryDenyWriteExecute= forbids.
+PROGRAM = """
+import runpy, torch
+torch.backends.mkldnn.enabled = False
+runpy.run_module("agent.battery.training")
+"""
 
 Train = Callable[[Job], Awaitable[Steps]]
 
@@ -28,14 +35,21 @@ def can_train() -> bool:
     return all(map(find_spec, ("torch", "opacus")))
 
 
+def _give_up_first_when_memory_runs_out(pid: int) -> None:
+    """The child shares the agent's memory limit, and the kernel must not pick the agent."""
+    with suppress(OSError):
+        Path(f"/proc/{pid}/oom_score_adj").write_text("1000")
+
+
 @asynccontextmanager
 async def training_child() -> AsyncIterator[Train]:
     # With -P it takes no code from the folder that the agent was started in.
     child = await asyncio.create_subprocess_exec(
-        *(sys.executable, "-P", "-m", "agent.battery.training"),
+        *(sys.executable, "-P", "-c", PROGRAM),
         stdin=asyncio.subprocess.PIPE,
         stdout=asyncio.subprocess.PIPE,
     )
+    _give_up_first_when_memory_runs_out(child.pid)
 
     async def train(job: Job) -> Steps:
         assert child.stdin is not None

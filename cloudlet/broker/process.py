@@ -24,7 +24,7 @@ LONGEST_RETRY_S = 30.0
 _PR_SET_PDEATHSIG = 1
 
 
-def _find_program(program: str) -> str:
+def find_program(program: str) -> str:
     found = shutil.which(program, path=f"{os.environ.get('PATH', os.defpath)}:/usr/sbin")
     if found is None:
         raise InputError(f"{program} is not installed; a cloudlet needs Mosquitto 2 or later")
@@ -33,7 +33,7 @@ def _find_program(program: str) -> str:
 
 def prepare(own: OwnBroker) -> str:
     """Returns Mosquitto's path. It refuses what starting the broker again would never mend."""
-    program, listen = _find_program(own.program), Broker.at(own.listen)
+    program, listen = find_program(own.program), Broker.at(own.listen)
     with naming_errors(own.folder):
         own.folder.mkdir(mode=0o700, exist_ok=True)
     try:
