@@ -7,6 +7,7 @@ import typer
 from cloudletchain import daemons, membership, simulations, upkeep
 from cloudletchain.audit import audit
 from cloudletchain.battery import battery
+from cloudletchain.doctor import doctor
 from cloudletchain.init import init
 from cloudletchain.ledger import ledger
 from cloudletchain.rig import rig
@@ -21,7 +22,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 for command in (
-    *(simulations.demo, simulations.fit, daemons.recommend, init),
+    *(simulations.demo, simulations.fit, daemons.recommend, init, doctor),
     *(membership.invite, membership.enrol, membership.members, membership.revoke),
     *(upkeep.deal, upkeep.rollback, upkeep.broker_files),
 ):

@@ -1,0 +1,64 @@
+"""Checks on a member's folder: who may read it, and whether there is room to write."""
+
+import os
+import shlex
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from cloudlet.broker.process import find_program
+from cloudlet.config import CloudletConfig
+from common.config import DaemonConfig
+from common.errors import InputError
+from common.findings import Finding
+
+MB = 2**20
+# SQLite's log grows to 4 MB, and one reply from a cloudlet may be 8.
+LEAST_FREE_MB = 16
+# Beside the outbox.
+SPARE_MB = 256
+
+
+def permission_faults(config_file: Path, config: DaemonConfig) -> Iterator[Finding]:
+    """A file that is missing is for another check to report."""
+    secrets = (config.key_file, config.certificate_file, config.state_file)
+    for path in (*secrets, config.genesis_file, config_file):
+        with suppress(OSError):
+            # The daemon's user is whoever owns the folder that it writes to.
+            found, user = path.stat(), config.state_file.parent.stat().st_uid
+            quoted = shlex.quote(str(path))
+            if path in secrets and found.st_mode & 0o077:
+                detail = f"{path}: others can read or change it"
+                yield Finding("keys", "failed", detail, f"Run `chmod 600 {quoted}`.")
+            elif user not in (0, found.st_uid) and not found.st_mode & 0o044:
+                detail = f"{path}: it belongs to another user than the daemon's, who cannot read it"
+                yield Finding("keys", "failed", detail, f"Run `chown {user} {quoted}`.")
+
+
+def check_disk(config: DaemonConfig) -> Finding:
+    folder = config.state_file.parent
+    try:
+        disk = os.statvfs(folder)
+    except OSError as error:
+        remedy = "Make the folder, or correct `state_file`."
+        return Finding("disk", "failed", f"{folder}: {error.strerror}", remedy)
+    if disk.f_flag & os.ST_RDONLY:
+        remedy = "See `dmesg`: a failing card is remounted so. State must be on a lasting disk."
+        return Finding("disk", "failed", f"{folder} is mounted read-only", remedy)
+    free_mb, wanted_mb = disk.f_bavail * disk.f_frsize // MB, config.outbox_mb + SPARE_MB
+    detail = f"{free_mb:,} MB free for {folder}"
+    if free_mb >= wanted_mb:
+        return Finding("disk", "ok", detail)
+    remedy = (
+        f"Free {wanted_mb:,.0f} MB, as with `journalctl --vacuum-size=50M`. "
+        "Never delete the state file."
+    )
+    return Finding("disk", "failed" if free_mb < LEAST_FREE_MB else "warning", detail, remedy)
+
+
+def check_mosquitto(config: CloudletConfig) -> Iterator[Finding]:
+    if config.mosquitto is not None:
+        try:
+            yield Finding("mosquitto", "ok", find_program(config.mosquitto.program))
+        except InputError as error:
+            yield Finding("mosquitto", "failed", str(error), "Run `apt install mosquitto`.")
