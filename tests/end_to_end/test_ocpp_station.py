@@ -129,6 +129,7 @@ async def test_charging_and_visits_go_on_through_a_kill_and_a_full_disk(station,
 
         station.start()
         await until(lambda: station.status().get("running_visits") == 1)
+        systemd()
         limit_files(station, 0)
         async with running(old):
             await finish(old, 2)

@@ -168,6 +168,8 @@ class Relay:
     def _note_unreachable(self, error: Exception) -> None:
         self._inbox.count_fault("back_office_unreachable")
         cause = getattr(error, "strerror", None) or "it gave no answer"
+        if isinstance(error, ConnectionRefusedError):
+            cause = "it refuses connections"
         if cause != self._trouble:
             log.warning("refusing chargers, as %s cannot be reached: %s", self._host, cause)
         self._trouble = cause
