@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -92,6 +92,36 @@ def send(config: options.ConfigFile) -> None:
                     ask(line)
             except InputError as error:
                 raise InputError(f"standard input, line {number}: {error}") from None
+
+
+@agent.command("import")
+def import_visits(
+    file: Annotated[Path, typer.Argument(help="A log of past charges.")],
+    config: options.ConfigFile,
+    point: Annotated[
+        list[str] | None,
+        typer.Option(metavar="ID[=BANK]", help="A station's own charge point; repeatable."),
+    ] = None,
+    user: Annotated[list[str] | None, typer.Option(help="A car's own user; repeatable.")] = None,
+    stations: Annotated[
+        list[Path] | None, typer.Option(help="Says where the log's charge points are; repeatable.")
+    ] = None,
+    date_order: Annotated[
+        Literal["dmy", "mdy"] | None, typer.Option(help="For a log whose dates read both ways.")
+    ] = None,
+    timezone: Annotated[str, typer.Option(help="For a log in local time with no offsets.")] = "UTC",
+    as_json: options.AsJson = False,
+) -> None:
+    """Load a running agent's own past visits from a log. None ever counts twice."""
+    from cloudletchain import importing
+
+    choice = importing.Choice(point or [], user or [], stations or [])
+    loaded = options.load_role(config, "vehicle", "station")
+    report = importing.import_log(loaded, importing.read_log(file, date_order, timezone), choice)
+    if as_json:
+        options.print_json(report)
+    else:
+        print(report.in_words())
 
 
 def _show_ranked(result: object, top: int) -> None:

@@ -11,13 +11,14 @@ from msgspec import Meta
 from common.control import Request
 from common.errors import InputError
 from common.members import Id
-from common.schedule import Timestamp
+from common.schedule import Schedule, Timestamp, oldest_period_in
 from common.site import Fuel, Kind, Latitude, Longitude, Name, Plug, PowerKw, Record
 from common.wire import CLOCK_SKEW_S
 
 Level = Annotated[float, Meta(ge=0, le=1)]
 Amount = Annotated[float, Meta(ge=0, le=10_000)]
 READING_LIFETIME_S = 900.0
+WIDEST_ZONE_S = 14 * 3600.0
 
 # What became of a past visit. Only the first two count it.
 Outcome = Literal[
@@ -33,6 +34,18 @@ Outcome = Literal[
 
 def is_future(at: float, now: float) -> bool:
     return at > now + CLOCK_SKEW_S
+
+
+def are_a_zone_apart(one: float, other: float) -> bool:
+    """As a logged time is from itself, if its log is imported again in another time zone."""
+    return abs(one - other) <= WIDEST_ZONE_S and round(one - other) % 900 == 0
+
+
+def is_too_old_to_learn(schedule: Schedule, ended_at: float, now: float) -> bool:
+    """Neither the round that is open nor a later one would take the visit."""
+    open_round = schedule.open_round(now)
+    next_round = schedule.period(now) if open_round is None else open_round
+    return schedule.period(ended_at) < oldest_period_in(next_round)
 
 
 def require_not_future(at: float, now: float) -> None:

@@ -17,6 +17,7 @@ from agent.inputs.events import (
     VisitEnded,
     VisitStarted,
     is_future,
+    is_too_old_to_learn,
     require_not_future,
 )
 from agent.light_client import LightClient
@@ -107,13 +108,15 @@ class StationCore(Core):
             return "not at this site"
         if is_future(past.ended_at, self.context.now):
             return "in the future"
-        # A log's point can have several ports, so it alone does not name a visit.
-        name = f"{past.point[:64]} {past.started_at:.0f} {past.amount:g}"
+        # What a row says, whichever time zone it is read in.
+        name = f"{past.point[:64].lower()} {past.ended_at - past.started_at:.0f} {past.amount:g}"
         ended = Ended(past.started_at, past.ended_at, past.amount, name, source)
         visit = self._history.add_past(place, ended)
         if isinstance(visit, str):
             return visit
-        if not self._desk.will_post(self.context.federation.schedule.period(past.ended_at)):
+        schedule = self.context.federation.schedule
+        is_too_old = is_too_old_to_learn(schedule, past.ended_at, self.context.now)
+        if is_too_old or self._desk.has_posted(schedule.period(past.ended_at)):
             return "history only"
         self._keep_for_receipts(visit, VisitEnded(visit=name, at=past.ended_at, amount=past.amount))
         return "kept for learning"

@@ -9,7 +9,7 @@ from bisect import bisect_left, bisect_right, insort
 from collections import defaultdict
 from operator import attrgetter
 
-from agent.inputs.events import Outcome
+from agent.inputs.events import WIDEST_ZONE_S, Outcome, are_a_zone_apart
 from common.site import Record
 from common.state import State
 
@@ -29,26 +29,38 @@ class Ended(Record, frozen=True, array_like=True, order=True):
     name: str
     source: str = LIVE
 
+    @property
+    def family(self) -> tuple[bool, str]:
+        """All imports name a row alike, and the live inputs have names of their own."""
+        return self.source == LIVE, self.name
+
+
+def _starting_near(visits: list[Ended], at: float, reach_s: float) -> list[Ended]:
+    first = bisect_left(visits, at - reach_s, key=_start)
+    return visits[first : bisect_right(visits, at + reach_s, key=_start)]
+
 
 class EndedVisits:
     def __init__(self, state: State) -> None:
         self._stored = state.table("ended", Ended)
         self._keys = {visit: key for key, visit in self._stored.items()}
         self._by_start = sorted(self._keys)
-        self._by_name: defaultdict[tuple[str, str], list[Ended]] = defaultdict(list)
+        self._namesakes: defaultdict[tuple[bool, str], list[Ended]] = defaultdict(list)
         for visit in self._by_start:
-            self._by_name[visit.source, visit.name].append(visit)
+            self._namesakes[visit.family].append(visit)
 
-    def covers(self, name: str, at: float, source: str = LIVE) -> bool:
-        """Whether a visit of this name began at this moment, or was under way."""
-        latest = self._latest(source, name, at)
-        return latest is not None and (at == latest.started_at or at < latest.ended_at)
+    def _latest(self, family: tuple[bool, str], at: float) -> list[Ended]:
+        """The last two to have started by then, as one may start just when the other ends."""
+        namesakes = self._namesakes.get(family, [])
+        after = bisect_right(namesakes, at, key=_start)
+        return namesakes[max(0, after - 2) : after]
+
+    def covers(self, name: str, at: float) -> bool:
+        """Whether a live visit of this name began at this moment, or was under way."""
+        return any(at == v.started_at or at < v.ended_at for v in self._latest((True, name), at))
 
     def has_end(self, name: str, at: float) -> bool:
-        # Not only the latest, as the next of that name may start at the same moment.
-        namesakes = self._by_name.get((LIVE, name), [])
-        after = bisect_right(namesakes, at, key=_start)
-        return any(visit.ended_at == at for visit in namesakes[max(0, after - 2) : after])
+        return any(visit.ended_at == at for visit in self._latest((True, name), at))
 
     def is_beyond_memory(self, started_at: float) -> bool:
         """It may be one that was forgotten, so it must not count."""
@@ -57,14 +69,24 @@ class EndedVisits:
 
     def refusal(self, visit: Ended, utc_offset_s: float) -> Outcome | None:
         """A log in local time that names no zone is `utc_offset_s` ahead of the live inputs."""
-        last = self._latest(visit.source, visit.name, visit.ended_at)
-        is_repeat = self.covers(visit.name, visit.started_at, visit.source) or (
-            last is not None and visit.started_at < last.started_at < visit.ended_at
-        )
         starts = {visit.started_at + shift * utc_offset_s for shift in (-1, 0, 1)}
-        if is_repeat or any(self._is_known_elsewhere(visit, start) for start in starts):
+        near = (each for at in starts for each in _starting_near(self._by_start, at, SAME_START_S))
+        if self._is_known_by_name(visit) or any(
+            other.source != visit.source and abs(other.amount - visit.amount) <= SAME_AMOUNT
+            for other in near
+        ):
             return "already known"
         return "older than the history" if self.is_beyond_memory(visit.started_at) else None
+
+    def _is_known_by_name(self, visit: Ended) -> bool:
+        namesakes = self._namesakes.get(visit.family, [])
+        return any(
+            other.started_at < visit.ended_at and visit.started_at < other.ended_at
+            for other in self._latest(visit.family, visit.ended_at)
+        ) or any(
+            other.source != visit.source and are_a_zone_apart(other.started_at, visit.started_at)
+            for other in _starting_near(namesakes, visit.started_at, WIDEST_ZONE_S)
+        )
 
     def add(self, visit: Ended) -> None:
         if visit in self._keys:
@@ -72,25 +94,10 @@ class EndedVisits:
         self._keys[visit] = key = secrets.token_hex(8)
         self._stored[key] = visit
         insort(self._by_start, visit)
-        insort(self._by_name[visit.source, visit.name], visit)
+        insort(self._namesakes[visit.family], visit)
         if len(self._by_start) > REMEMBERED_VISITS:
             oldest = self._by_start.pop(0)
             del self._stored[self._keys.pop(oldest)]
-            namesakes = self._by_name[oldest.source, oldest.name]
-            namesakes.remove(oldest)
-            if not namesakes:
-                del self._by_name[oldest.source, oldest.name]
-
-    def _latest(self, source: str, name: str, at: float) -> Ended | None:
-        """The last of this name to have started by then."""
-        namesakes = self._by_name.get((source, name), [])
-        after = bisect_right(namesakes, at, key=_start)
-        return namesakes[after - 1] if after else None
-
-    def _is_known_elsewhere(self, visit: Ended, started_at: float) -> bool:
-        first = bisect_left(self._by_start, started_at - SAME_START_S, key=_start)
-        after = bisect_right(self._by_start, started_at + SAME_START_S, key=_start)
-        return any(
-            other.source != visit.source and abs(other.amount - visit.amount) <= SAME_AMOUNT
-            for other in self._by_start[first:after]
-        )
+            self._namesakes[oldest.family].remove(oldest)
+            if not self._namesakes[oldest.family]:
+                del self._namesakes[oldest.family]

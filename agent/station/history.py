@@ -11,6 +11,7 @@ from agent.inputs.events import Outcome, VisitEnded, VisitStarted
 from agent.station.ended import Ended, EndedVisits
 from agent.station.plan import Place, SitePlan
 from common.errors import InputError
+from common.ocpi.tariffs import TYPICAL_CHARGE_KWH
 from common.site import Kind, Product, Record, Site
 from common.state import State
 
@@ -23,7 +24,6 @@ DECISION_LEAD_S = 600.0
 LONGEST_VISIT_S: dict[Kind, float] = {"charger": 48 * 3600.0, "fuel": 3600.0}
 BUSIEST_HOUR = 14
 # Assumed until a bank has a history.
-TYPICAL_CHARGE_KWH = 20.0
 TYPICAL_REFUEL_MIN = 4.0
 
 

@@ -63,14 +63,11 @@ class ReceiptDesk(Duty):
     def add(self, visit: StationVisit) -> None:
         self._visits[secrets.token_hex(8)] = visit
 
-    def will_post(self, period: int) -> bool:
-        """Whether a round is still to get this period's receipts."""
-        schedule, now = self.federation.schedule, self.context.now
-        open_round = schedule.open_round(now)
-        next_round = schedule.period(now) if open_round is None else open_round
+    def has_posted(self, period: int) -> bool:
+        """A visit that is added now would get no receipt."""
         posted = self._posted.get(str(shelf_of(period)))
         is_out = posted is not None and posted.period == period and not posted.is_held
-        return period >= oldest_period_in(next_round) and not is_out and period not in self._posting
+        return is_out or period in self._posting
 
     def handlers(self) -> Handlers:
         return {QueryBatch: self._on_queries}

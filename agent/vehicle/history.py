@@ -11,14 +11,14 @@ from collections.abc import Mapping
 import numpy as np
 
 from agent.config import Car
-from agent.inputs.events import Conditions, VisitMade
+from agent.inputs.events import Conditions, Outcome, VisitMade, are_a_zone_apart
 from common.model.schema import Floats, Schema, Values
 from common.site import RAPID_KW, Kind, Record
 from common.state import State
 
 # Assumed: the share of metered energy that reaches the battery.
 CHARGING_EFFICIENCY = 0.92
-# More than a car makes while its receipts stay up, so a repeated report is always recognised.
+# More than a car makes while its receipts stay up.
 REMEMBERED_VISITS = 256
 HABIT_VISITS = 30
 # The shared model counts for as much as this many of the car's own visits.
@@ -69,24 +69,41 @@ class CarHistory:
         self._schema = schema
         self._past = state.table("past", PastVisit)
 
+    def refusal(self, visit: VisitMade) -> Outcome | None:
+        """The oldest are forgotten first, so one from before all the rest may be one of those."""
+        past = list(self._past.values())
+        if any(p.started_at < visit.ended_at and visit.started_at < p.ended_at for p in past):
+            return "already known"
+        if len(past) >= REMEMBERED_VISITS and all(visit.started_at < p.started_at for p in past):
+            return "older than the history"
+        return None
+
+    def refusal_of_logged(self, visit: VisitMade) -> Outcome | None:
+        row, past = self._row(visit), self._past.values()
+        if any(p.row == row and are_a_zone_apart(p.started_at, visit.started_at) for p in past):
+            return "already known"
+        return self.refusal(visit)
+
+    def _row(self, visit: VisitMade) -> tuple[float, ...]:
+        pace = (visit.ended_at - visit.started_at) / 60 / visit.amount * CHARGING_EFFICIENCY
+        return tuple(row_of(self._schema, self._car, visit, math.log(pace)).tolist())
+
     def add(self, visit: VisitMade, station: str | None) -> bool:
-        """False, and nothing is added, if the visit overlaps one already reported."""
-        started_at, ended_at = visit.started_at, visit.ended_at
-        if any(p.started_at < ended_at and started_at < p.ended_at for p in self._past.values()):
+        """False, and nothing is added, if it has a `refusal`."""
+        if self.refusal(visit):
             return False
-        log_pace = math.log((ended_at - started_at) / 60 / visit.amount * CHARGING_EFFICIENCY)
-        row = tuple(row_of(self._schema, self._car, visit, log_pace).tolist())
-        self._past[repr(started_at)] = PastVisit(
-            started_at, ended_at, station, visit.connector_kw, row
+        self._past[repr(visit.started_at)] = PastVisit(
+            visit.started_at, visit.ended_at, station, visit.connector_kw, self._row(visit)
         )
-        self._past.keep_newest(REMEMBERED_VISITS)
+        if len(self._past) > REMEMBERED_VISITS:
+            del self._past[min(self._past, key=float)]
         return True
 
     def habit(self, theta: Floats, paces: StationPaces, connector_kw: float) -> float:
         """How much longer, in logs, this car's like charges took than the model makes them."""
         alike = [
             past
-            for past in self._past.values()
+            for past in sorted(self._past.values(), key=lambda past: past.started_at)
             if past.connector_kw
             and (past.connector_kw >= RAPID_KW) == (connector_kw >= RAPID_KW)
             and (past.station, past.connector_kw) in paces

@@ -5,6 +5,7 @@ from msgspec.structs import replace
 
 from agent.inputs.events import VisitEnded, VisitStarted
 from agent.station.offers import forecast_waits
+from agent.station.plan import SitePlan
 from common.claims import Claim, decoy_claim, seal_claim
 from common.crypto import oprf
 from common.errors import InputError
@@ -66,6 +67,22 @@ def test_a_claim_is_counted_once_and_ends_on_withdrawal_or_arrival(station):
     assert claims() == 0
 
 
+def test_a_claim_follows_its_bank_to_a_new_index_and_ends_with_it(station):
+    rapid, slow = (Bank(1, (Product("ccs2", 0.3, kw),)) for kw in (50.0, 25.0))
+
+    def waits_with(**banks):
+        site = replace(station.site, banks=tuple(banks.values()))
+        station.core.replan(SitePlan(site, points={point: at for at, point in enumerate(banks)}))
+        return [max(bank.waits_min, default=0) for bank in next_offer(station).banks]
+
+    assert waits_with(b=rapid) == [0]
+    send_claim(station)
+    assert waits_with(a=slow, b=rapid) == [0, 30]
+    assert waits_with(a=slow) == [0]
+    with pytest.raises(InputError, match="enrolled as charger"):
+        waits_with(a=Bank(1, (Product("e10", 1.3),)))
+
+
 def test_running_visits_make_a_wait_and_survive_a_restart(station):
     for name in "ab":
         station.handle(VisitStarted(visit=name, at=NOON))
@@ -79,6 +96,7 @@ def test_running_visits_make_a_wait_and_survive_a_restart(station):
     ("event", "cause"),
     [
         (VisitStarted(visit="x", at=NOON, bank=1), "no bank 1"),
+        (VisitStarted(visit="x", at=NOON, point="7"), "no charge point '7'"),
         (VisitStarted(visit="x", at=NOON, product="e10"), "does not sell e10"),
         (VisitStarted(visit="x", at=NOON + 3600), "in the future"),
         (VisitEnded(visit="x", at=NOON, amount=1), "not running"),

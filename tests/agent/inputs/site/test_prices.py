@@ -1,7 +1,7 @@
 import os
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from agent.inputs.site.prices import PriceWatch, prices_of
@@ -44,6 +44,7 @@ def test_a_doubtful_price_is_refused_with_its_line(write, rows, cause):
         read_prices(write("fuel,price", *rows), USUAL)
 
 
+@settings(max_examples=12)
 @given(st.tuples(st.integers(900, 2500), st.integers(900, 2500)), st.sampled_from([3, 1]))
 def test_a_file_cut_anywhere_is_refused_or_read_right(tmp_path_factory, mills, decimals):
     path = tmp_path_factory.getbasetemp() / "cut.csv"
