@@ -4,6 +4,7 @@ import argparse
 import sys
 import time
 
+from agent.battery.child import can_train
 from tests.crashes.mutations import MUTATIONS
 from tests.crashes.referee import ViolationError
 from tests.crashes.trial import run_trial
@@ -22,6 +23,8 @@ def main():
     parser.add_argument("--without-torch", action="store_true", help="updates are then only noise")
     parser.add_argument("--mutation", choices=MUTATIONS, help="so that it finds a violation")
     options, started_at = parser.parse_args(), time.monotonic()
+    if not (options.without_torch or can_train()):
+        parser.error("install the `train` extra, or give --without-torch")
     try:
         summary = run_trial(
             options.kills,

@@ -1,11 +1,13 @@
 """A fuse is a file in a victim's folder that says: die this long after that moment.
 
-The victim lights it by setting a kernel timer that delivers SIGKILL. So the kill needs nothing more
-of either process, and can land anywhere, the inside of SQLite included.
+The victim lights it by asking the kernel for a SIGKILL. So the kill needs nothing more of either
+process, and can land anywhere, the inside of SQLite included.
 """
 
 import ctypes
+import fcntl
 import mmap
+import os
 import signal
 import time
 from contextlib import contextmanager
@@ -30,6 +32,17 @@ def _die_in(delay_s):
         raise OSError(ctypes.get_errno(), "timer_create")
     if librt.timer_settime(timer, 0, once, None):
         raise OSError(ctypes.get_errno(), "timer_settime")
+
+
+def _die_at_next_write(folder):
+    """A timer hardly ever falls between the pages of one commit, which takes microseconds."""
+    watched = os.open(folder, os.O_RDONLY)
+    fcntl.fcntl(watched, fcntl.F_SETSIG, signal.SIGKILL)
+    try:
+        fcntl.fcntl(watched, fcntl.F_NOTIFY, fcntl.DN_MODIFY)
+    except OSError:
+        # A kernel can be built without dnotify.
+        _die_in(0)
 
 
 class Fuses:
@@ -75,7 +88,10 @@ class Lighter:
             if moment in moments:
                 self._has_lit = True
                 path.unlink()
-                _die_in(float(delay_s))
+                if float(delay_s):
+                    _die_in(float(delay_s))
+                else:
+                    _die_at_next_write(self._folder.parent)
                 return
 
     @contextmanager

@@ -14,6 +14,7 @@ SHORTEST_DELAY_S = 50e-6
 # About as long as a commit, and as a commit with the work around it.
 COMMIT_S, STEP_S = 0.003, 0.05
 RESTARTS_KILLED = 0.12
+COMMITS_TORN = 0.25
 # Three updates to a window, so that budgets run out during the test.
 BATTERY_EPSILON = 2.4
 
@@ -31,6 +32,7 @@ class Aim(NamedTuple):
 
 class Kill(NamedTuple):
     aim: Aim
+    # Zero stands for just after the first write to a file, which tears the commit.
     delay_s: float
 
 
@@ -59,7 +61,9 @@ AIMS = (
 
 
 def _kill(rng, aim):
-    """Evenly over the orders of magnitude, so that it suits a fast disk and a slow one."""
+    if aim.moment.startswith(("commit", "store")) and rng.random() < COMMITS_TORN:
+        return Kill(aim, 0.0)
+    # Evenly over the orders of magnitude, so that it suits a fast disk and a slow one.
     return Kill(aim, math.exp(rng.uniform(math.log(SHORTEST_DELAY_S), math.log(aim.within_s))))
 
 
