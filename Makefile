@@ -24,7 +24,7 @@ simulate: .venv/dev
 ARM_PYTHONS ?= 3.11 3.12 3.13 3.14
 ARM_PLATFORMS := manylinux2014 $(foreach minor,$(shell seq 17 28),manylinux_2_$(minor))
 arm-wheels: .venv/base
-	for version in $(ARM_PYTHONS); do \
+	@for version in $(ARM_PYTHONS); do \
 	  $(PIP) --dry-run --ignore-installed --target .venv/unused --only-binary=:all: \
 	    --python-version $$version $(ARM_PLATFORMS:%=--platform %_aarch64) . || exit; \
 	  echo "Python $$version: every dependency has an aarch64 wheel"; \

@@ -22,7 +22,7 @@ END
 say() { echo "install.sh: $*" >&2; }
 fail() { say "$*" && exit 1; }
 
-# Its checksums of the Pythons that it fetches are built in.
+# It holds the checksum of each Python that it can fetch.
 UV=uv==0.14.0
 # A daemon is ready before its inputs have opened their ports.
 SETTLE_S=${SETTLE_S:-10}
@@ -64,6 +64,8 @@ check_machine() {
   [[ -n $root ]] || ((EUID == 0)) || fail "run it as root, or try it out with --root DIR"
   command -v systemctl >/dev/null || fail "this machine has no systemd"
   [[ $(getconf LONG_BIT) == 64 ]] || fail "this system is 32-bit, and onnxruntime needs a 64-bit one"
+  printf '%s\n' "glibc 2.28" "$(getconf GNU_LIBC_VERSION)" | sort --version-sort --check=quiet ||
+    fail "this system is too old: onnxruntime needs glibc 2.28 or later"
   if [[ $role == cloudlet ]] && ! PATH=$PATH:/usr/sbin command -v mosquitto >/dev/null; then
     say "unless it shares a broker, a cloudlet needs Mosquitto 2 or later: apt install mosquitto"
   fi

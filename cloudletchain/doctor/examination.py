@@ -1,6 +1,7 @@
 """The order of the checks. Each is left out only if something that it needs has failed."""
 
 import asyncio
+import os
 import time
 from collections.abc import Generator, Iterator
 from contextlib import ExitStack
@@ -86,7 +87,9 @@ def examine(path: Path, wait_s: float) -> Iterator[Finding]:
     try:
         config: AnyConfig = options.load_role(path, "vehicle", "station", "cloudlet")
     except InputError as error:
-        remedy = "Run this as root or as the daemon's user. docs/reference.md has every key."
+        remedy = "Correct it; docs/reference.md has every key."
+        if not os.access(path, os.R_OK):
+            remedy = "Check the path, and run this as root or as the daemon's user."
         yield Finding("config", "failed", str(error), remedy)
         return
     yield _check_config(path, config)

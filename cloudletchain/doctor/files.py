@@ -2,9 +2,12 @@
 
 import os
 import shlex
+import stat
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+
+import msgspec
 
 from cloudlet.broker.process import find_program
 from cloudlet.config import CloudletConfig
@@ -19,20 +22,31 @@ LEAST_FREE_MB = 16
 SPARE_MB = 256
 
 
+def _files_named_in(config: DaemonConfig) -> list[Path]:
+    paths: list[Path] = []
+    msgspec.to_builtins(config, enc_hook=paths.append)
+    return paths
+
+
+def _may_read(user: os.stat_result, file: os.stat_result) -> bool:
+    by_group = file.st_gid == user.st_gid and file.st_mode & stat.S_IRGRP
+    return bool(user.st_uid in (0, file.st_uid) or by_group or file.st_mode & stat.S_IROTH)
+
+
 def permission_faults(config_file: Path, config: DaemonConfig) -> Iterator[Finding]:
     """A file that is missing is for another check to report."""
     secrets = (config.key_file, config.certificate_file, config.state_file)
-    for path in (*secrets, config.genesis_file, config_file):
+    for path in (config_file, *_files_named_in(config)):
         with suppress(OSError):
             # The daemon's user is whoever owns the folder that it writes to.
-            found, user = path.stat(), config.state_file.parent.stat().st_uid
+            file, user = path.stat(), config.state_file.parent.stat()
             quoted = shlex.quote(str(path))
-            if path in secrets and found.st_mode & 0o077:
+            if path in secrets and file.st_mode & 0o077:
                 detail = f"{path}: others can read or change it"
                 yield Finding("keys", "failed", detail, f"Run `chmod 600 {quoted}`.")
-            elif user not in (0, found.st_uid) and not found.st_mode & 0o044:
-                detail = f"{path}: it belongs to another user than the daemon's, who cannot read it"
-                yield Finding("keys", "failed", detail, f"Run `chown {user} {quoted}`.")
+            elif stat.S_ISREG(file.st_mode) and not _may_read(user, file):
+                detail = f"{path}: the daemon's user cannot read it"
+                yield Finding("keys", "failed", detail, f"Run `chown {user.st_uid} {quoted}`.")
 
 
 def check_disk(config: DaemonConfig) -> Finding:

@@ -138,7 +138,7 @@ def check(found: Survey, context: Context, is_running: bool) -> Iterator[Finding
         yield Finding("cloudlets", "ok", "they answer this member")
     elif reached and _peers(context):
         remedy = (
-            "They ignore a member that is revoked, or whose clock is a minute or two out. "
-            "Check `timedatectl`, and have the operator run `members`."
+            "They may be down. They also ignore a member that is revoked, or whose clock is a "
+            "minute out. Check `timedatectl`, and have the operator run `members`."
         )
         yield Finding("cloudlets", "failed", "a broker is reached, but no cloudlet answers", remedy)

@@ -120,6 +120,11 @@ def test_an_old_system_python_is_passed_over_for_a_newer_one(trial):
     assert "python3: it is Python 3.8.10" in trial.install("vehicle", "--python", "python3").stderr
 
 
+def test_the_glibc_of_jetpack_4_is_refused(trial):
+    trial.program("getconf", "#!/bin/sh\n[ $1 = LONG_BIT ] && echo 64 || echo glibc 2.27\n")
+    assert "needs glibc 2.28" in trial.install("vehicle").stderr
+
+
 def test_a_folder_is_moved_in_but_never_over_a_key(trial):
     (made := trial.folder / "van").mkdir()
     (made / "config.toml").write_text('role = "vehicle"\n')

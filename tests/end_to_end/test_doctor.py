@@ -28,6 +28,12 @@ from tests.support.town import free_brokers
 # The doctor goes on as soon as a cloudlet answers.
 PATIENT_S, HASTY_S = 90, 0.1
 BATTERY = "[battery]\nrated_ah = 66\ncells_in_series = 96\n\n[car]\n"
+CHARGING_SITE = """[site]
+name = "Mill Yard"
+latitude = 56.46
+longitude = -2.97
+banks = [{ ports = 2, products = [{ name = "ccs2", price = 0.4, power_kw = 50 }] }]
+"""
 
 
 @pytest.fixture(scope="module")
@@ -243,8 +249,8 @@ def test_a_forecourts_inputs_are_tried_or_else_taken_from_the_running_agent(offl
         assert failed(station) == ["broker cloudlet-1", "pumps", "price_file"]
     assert not (station.folder / "token").exists()
     station.start()
-    eventually(lambda: station.logged("no such file"))
-    eventually(lambda: "pumps" in station.status()["inputs"])
+    eventually(lambda: "pumps" in station.status().get("inputs", ()))
+    eventually(lambda: station.status()["inputs"]["price_file"]["state"] == "failing")
     assert failed(station) == ["broker cloudlet-1", "price_file"]
     assert "warning: nothing has come" in said(station, "pumps")
     station.kill()
@@ -253,13 +259,24 @@ def test_a_forecourts_inputs_are_tried_or_else_taken_from_the_running_agent(offl
     assert failed(station) == ["broker cloudlet-1"]
 
 
-def test_a_back_office_and_an_operator_that_are_down(offline):
-    station, (listen, office, operator) = offline["station"], free_brokers(3)
-    add_to_config(station, f'[ocpp]\nlisten = "{listen}"\nback_office = "ws://{office}"')
-    ocpi = f'versions_url = "http://{operator}"\ntoken_file = "token"\nlocation_id = "1"'
-    add_to_config(station, f"[inputs.ocpi]\n{ocpi}")
-    (station.folder / "token").touch(0o600)
-    (station.folder / "token").write_text("secret")
-    assert failed(station) == ["broker cloudlet-1", "inputs", "back office", "ocpi"]
+@pytest.fixture
+def charging_site(offline):
+    station = offline["station"]
+    station.config.write_text(station.config.read_text().partition("[site]")[0] + CHARGING_SITE)
+    return station
+
+
+def test_a_back_office_that_is_down(charging_site):
+    listen, office = free_brokers(2)
+    add_to_config(charging_site, f'[ocpp]\nlisten = "{listen}"\nback_office = "ws://{office}"')
+    assert failed(charging_site) == ["broker cloudlet-1", "back office"]
     with socket.create_server((office.host, office.port)):
-        assert said(station, "back office").startswith("ok")
+        assert failed(charging_site) == ["broker cloudlet-1"]
+
+
+def test_an_operator_that_is_down(charging_site):
+    ocpi = f'versions_url = "http://{free_brokers(1)[0]}"\ntoken_file = "token"\nlocation_id = "1"'
+    add_to_config(charging_site, f"[inputs.ocpi]\n{ocpi}")
+    (charging_site.folder / "token").touch(0o600)
+    (charging_site.folder / "token").write_text("secret")
+    assert said(charging_site, "ocpi").startswith("failed: versions: ")
