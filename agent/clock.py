@@ -48,6 +48,8 @@ class Clock(Duty):
         self._gps_origin: float | None = None
         self._unset_origin = system() - now if system() < last_known - STEP_S else None
         self._source: Source = "system"
+        # The origin that the GPS gives, and the uptime since which it has kept to that.
+        self._heard: tuple[float, float] | None = None
 
     def now(self) -> float:
         elapsed = self._elapsed()
@@ -70,10 +72,15 @@ class Clock(Duty):
         return self._origin + at_uptime
 
     def hear_gps(self, gps_time: float, at_uptime: float) -> None:
-        is_rolled_over = gps_time - self._origin - at_uptime > ROLLOVER_S / 2
-        if gps_time >= self._earliest and not is_rolled_over:
-            self._gps_origin = gps_time - at_uptime
-            if abs(self._system() - self._elapsed() - self._gps_origin) <= GPS_DOUBT_S:
+        origin = gps_time - at_uptime
+        if gps_time < self._earliest or origin - self._origin > ROLLOVER_S / 2:
+            return
+        # Lines that have waited in a buffer come faster than their times rise.
+        if self._heard is None or abs(origin - self._heard[0]) > STEP_S:
+            self._heard = (origin, at_uptime)
+        elif at_uptime - self._heard[1] >= STEP_S:
+            self._gps_origin = origin
+            if abs(self._system() - self._elapsed() - origin) <= GPS_DOUBT_S:
                 self._unset_origin = None
 
     def on_connection(self) -> None:
@@ -88,4 +95,5 @@ class Clock(Duty):
             self.save()
 
     def status(self) -> Mapping[str, object]:
-        return {"clock": {"source": self._source, "ahead_of_system_s": self.now() - self._system()}}
+        ahead_s = round(self.now() - self._system())
+        return {"clock": {"source": self._source, "ahead_of_system_s": ahead_s}}

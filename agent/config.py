@@ -90,4 +90,10 @@ class StationConfig(DaemonConfig, frozen=True, kw_only=True, tag="station"):
     site: Site
     ocpp: OcppInput | None = None
     inputs: SiteInputs = SiteInputs()
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.ocpp is not None:
+            self.ocpp.require_fit(self.site)
+
     privacy: PrivacyDemands = PrivacyDemands()

@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-NAMES = ("fit", "paillier", "alignment", "commands", "lists", "ledger", "battery")
+NAMES = ("fit", "paillier", "alignment", "commands", "lists", "ledger", "battery", "ocpp", "car")
 
 
 def main() -> None:

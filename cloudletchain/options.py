@@ -2,6 +2,7 @@
 
 import logging
 import sys
+import tempfile
 from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -90,6 +91,16 @@ def report_final(
         print(
             f"{len(transactions)} transaction(s) final; the ledger is at block {desk.chain.height}."
         )
+
+
+def new_results_folder(command: str, parent: Path | None) -> Path:
+    """A new one each time, so that no run overwrites another's files."""
+    try:
+        if parent is not None:
+            parent.mkdir(parents=True, exist_ok=True)
+        return Path(tempfile.mkdtemp(prefix=f"cloudletchain-{command}-", dir=parent)).absolute()
+    except OSError as error:
+        raise InputError(f"{parent}: {error.strerror}") from None
 
 
 def log_to_stderr(level: int) -> None:

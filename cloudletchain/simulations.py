@@ -3,7 +3,6 @@
 import io
 import logging
 import sys
-import tempfile
 import time
 from collections.abc import Awaitable, Callable
 from pathlib import Path
@@ -84,13 +83,7 @@ def demo(
             f"--stations: {len(scenario.sites)} sites; the demo takes {MAX_DEMO_STATIONS}"
         )
     founding = found_for(scenario, cloudlets=cloudlets, key_bits=key_bits, solver=solver)
-    try:
-        if out is not None:
-            out.mkdir(parents=True, exist_ok=True)
-        # A new folder each time, so that no run overwrites another's files.
-        folder = Path(tempfile.mkdtemp(prefix="cloudletchain-demo-", dir=out)).absolute()
-    except OSError as error:
-        raise InputError(f"{out}: {error.strerror}") from None
+    folder = options.new_results_folder("demo", out)
 
     say(f"Founded a federation of {len(scenario.cars)} cars and {len(scenario.sites)} stations")
     result = with_broker(lambda broker: run_demo(scenario, founding, broker, folder, say))

@@ -85,7 +85,7 @@ def load_config(path: Path, config_type: Any) -> Any:
         raise explain(path, error) from None
 
 
-def _read_secret(path: Path) -> bytes:
+def read_secret(path: Path) -> bytes:
     content = read_file(path)
     if path.stat().st_mode & 0o077:
         raise InputError(f"{path}: others can read this key; run chmod 600 on it")
@@ -94,14 +94,14 @@ def _read_secret(path: Path) -> bytes:
 
 def load_identity(path: Path) -> Identity:
     try:
-        return msgspec.json.decode(_read_secret(path), type=Identity)
+        return msgspec.json.decode(read_secret(path), type=Identity)
     except ValueError as error:
         raise explain(path, error) from None
 
 
 def load_credential(path: Path) -> Credential:
     try:
-        return Credential.from_pem(_read_secret(path))
+        return Credential.from_pem(read_secret(path))
     except (ValueError, TypeError):
         raise InputError(f"{path}: it does not hold a key and its certificate, in PEM") from None
 

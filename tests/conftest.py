@@ -8,6 +8,7 @@ from tests.support.federation import small_founding
 from tests.support.ledger import Ledger
 from tests.support.mosquitto import Mosquitto
 
+pytest_plugins = ["firmware_sim.rig.plugin"]
 SHARED_DATA = REPOSITORY.parent / "shared" / "data"
 
 settings.register_profile(

@@ -1,5 +1,6 @@
 """A vehicle agent: answers the driver from lists ranked on board, and learns from its visits."""
 
+from collections import Counter
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
@@ -15,9 +16,13 @@ from agent.inputs.events import (
     BatterySamples,
     ClaimStation,
     ClearAudit,
+    ImportCarVisits,
+    Outcome,
     Reading,
     Recommend,
     VisitMade,
+    is_future,
+    is_too_old_to_learn,
     require_not_future,
 )
 from agent.light_client import LightClient
@@ -43,6 +48,7 @@ SITE_RADIUS_KM = 0.3
 Command = (
     Reading
     | VisitMade
+    | ImportCarVisits
     | BatterySamples
     | AskHealth
     | Recommend
@@ -85,8 +91,8 @@ class VehicleCore(Core):
         match request:
             case Reading():
                 self._read(request)
-            case VisitMade():
-                return {"kept_for_learning": self._record(request)}
+            case VisitMade() | ImportCarVisits():
+                return self._take_visits(request)
             case BatterySamples():
                 return {"taken": self._monitor().add(request)}
             case AskHealth():
@@ -187,6 +193,21 @@ class VehicleCore(Core):
         period = federation.schedule.period(visit.ended_at)
         self.learner.add(CarVisit(period, identifier, (station,), tuple(row.tolist())))
         return True
+
+    def _take_visits(self, request: VisitMade | ImportCarVisits) -> object:
+        if isinstance(request, VisitMade):
+            return {"kept_for_learning": self._record(request)}
+        return Counter(map(self._import, request.visits))
+
+    def _import(self, visit: VisitMade) -> Outcome:
+        if is_future(visit.ended_at, self.context.now):
+            return "in the future"
+        if refusal := self._history.refusal_of_logged(visit):
+            return refusal
+        if is_too_old_to_learn(self.context.federation.schedule, visit.ended_at, self.context.now):
+            self._history.add(visit, self._station_at(visit))
+            return "history only"
+        return "kept for learning" if self._record(visit) else "history only"
 
     def status(self) -> dict[str, object]:
         return super().status() | {

@@ -20,6 +20,8 @@ DEEP_CHARGE = 0.3
 CREDIBLE_MEASUREMENT = (0.3, 1.2)
 # One is off by a few points, as levels are coarse. So it takes some, and the median of more.
 FEWEST_MEASUREMENTS, NEIGHBOURS = 3, 4
+# Assumed, for those few points.
+MEASUREMENT_SPREAD = 0.03
 # The life model has been trained on biases of this size. A measured level is taken to be as good.
 USUAL_SPREAD = 0.02
 DEVIATIONS_FOR_80_PERCENT = 1.28
@@ -32,6 +34,16 @@ def measured_health(stretch: Stretch, step: float) -> float:
         return math.nan
     health = (len(levels) - 1) * step / rise
     return health if CREDIBLE_MEASUREMENT[0] <= health <= CREDIBLE_MEASUREMENT[1] else math.nan
+
+
+def _drawn_towards(gaps: Series, spread: Series) -> tuple[Series, Series]:
+    """Too few measurements to set the level still move it, each side weighed by its certainty."""
+    # One that neither's error would explain is taken for a BMS that has reset its level.
+    gaps = gaps[np.abs(gaps) <= 3 * np.hypot(spread, MEASUREMENT_SPREAD)]
+    if not len(gaps):
+        return np.zeros_like(spread), spread
+    trust = spread**2 / (spread**2 + MEASUREMENT_SPREAD**2)
+    return trust * gaps.mean(), np.sqrt(trust) * MEASUREMENT_SPREAD
 
 
 @dataclass(frozen=True)
@@ -52,7 +64,9 @@ class Trend:
         spread = np.sqrt((shares > 0).sum(axis=1) / shares.sum(axis=1).clip(1))
         places = np.flatnonzero(np.isfinite(measured + steady))
         if len(places) < FEWEST_MEASUREMENTS:
-            return cls(cycles, health, steady, spread, is_anchored=False)
+            gaps = measured - np.where(np.isfinite(steady), steady, health)
+            shift, spread = _drawn_towards(gaps, spread)
+            return cls(cycles, health + shift, steady + shift, spread, is_anchored=False)
         gaps = np.pad((measured - steady)[places], NEIGHBOURS, constant_values=np.nan)
         medians = np.nanmedian(sliding_window_view(gaps, 2 * NEIGHBOURS + 1), axis=1)
         shift = np.interp(np.arange(len(cycles)), places, medians)

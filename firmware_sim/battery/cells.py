@@ -93,7 +93,7 @@ class Cell:
     def health(self) -> float:
         return self._curve[2]
 
-    def _volts(self, levels: Series, celsius: float, *currents: Series) -> Series:
+    def volts(self, levels: Series, celsius: float, *currents: Series) -> Series:
         """From the current now, over the last minute, and over the last several."""
         design, (now, fast, slow) = self.design, currents
         cold = np.exp(2500 * (1 / (celsius + KELVIN) - 1 / (25 + KELVIN)))
@@ -106,7 +106,7 @@ class Cell:
     def run(self, current: Series, level: float, celsius: float) -> BatteryLog:
         """From rest at this charge level, until the current ends or the cell is empty."""
         levels = level + np.cumsum(current) * SAMPLE_S / 3600 / self.health
-        volts = self._volts(levels, celsius, current, _lagged(current, 40), _lagged(current, 400))
+        volts = self.volts(levels, celsius, current, _lagged(current, 40), _lagged(current, 400))
         times, temperatures = (
             np.arange(len(current), dtype=float) * SAMPLE_S,
             np.full(len(current), celsius),
@@ -120,7 +120,7 @@ class Cell:
     def charge(self, c_rates: Series, level: float, to_level: float, celsius: float) -> BatteryLog:
         """At each rate for an equal share of the way, but no faster than the top voltage allows."""
         levels, tried = np.linspace(level, to_level, 120), np.geomspace(LAST_C_RATE, 3, 32)
-        settled = self._volts(levels[:, None], celsius, tried, tried, tried)
+        settled = self.volts(levels[:, None], celsius, tried, tried, tried)
         most = [np.interp(self.design.full_v, volts, tried) for volts in settled]
         rates = np.minimum(most, c_rates[np.arange(len(levels)) * len(c_rates) // len(levels)])
         ends_s = np.cumsum((to_level - level) / len(levels) * self.health * 3600 / rates)

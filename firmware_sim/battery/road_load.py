@@ -25,16 +25,20 @@ _TRACE = Layout(
 _RANGES = {"time_s": (0.0, DAY_S), "speed_mps": (0.0, 100.0), "grade": (-0.5, 0.5)}
 
 
-def cell_current_a(speed_mps: Series, grade: Series) -> Series:
-    """At each second, and positive when braking charges the cell."""
+def pack_power_w(speed_mps: Series, grade: Series) -> Series:
+    """What is drawn at each second."""
     slope = np.arctan(grade)
     force_n = MASS_KG * (
         np.gradient(speed_mps) + GRAVITY * (ROLLING * np.cos(slope) + np.sin(slope))
     )
     wheel_w = (force_n + AIR_DENSITY * DRAG_AREA_M2 * speed_mps**2 / 2) * speed_mps
     motor_w = np.where(wheel_w > 0, wheel_w / DRIVE_EFFICIENCY, wheel_w * REGENERATION_EFFICIENCY)
-    pack_w = np.clip(motor_w, -MAX_REGENERATION_W, MAX_DRIVE_W) + AUXILIARY_W
-    return np.asarray(-pack_w / (PACK_CELLS * NOMINAL_V))
+    return np.asarray(np.clip(motor_w, -MAX_REGENERATION_W, MAX_DRIVE_W) + AUXILIARY_W)
+
+
+def cell_current_a(speed_mps: Series, grade: Series) -> Series:
+    """At each second, and positive when braking charges the cell."""
+    return -pack_power_w(speed_mps, grade) / (PACK_CELLS * NOMINAL_V)
 
 
 def read_drive(speed_trace: Path) -> Series:

@@ -17,7 +17,8 @@ from cloudletchain import enrolment
 from cloudletchain.tokens import read_token
 from common.brokers import Broker
 from common.config import load_genesis
-from tests.support import REPOSITORY, shifted_clock
+from firmware_sim.rig.clock import MovableClock
+from tests.support import REPOSITORY
 from tests.support.daemons import ALARMING, Daemon
 from tests.support.mosquitto import Mosquitto, require_mosquitto
 from tests.support.processes import COMMAND, cli_json, eventually
@@ -83,7 +84,8 @@ class Town:
             self.folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
             stack.callback(self._kill_all)
             if self._skips_time:
-                self.program = shifted_clock.program(self.folder / "clock")
+                self._clock = MovableClock(self.folder / "clock")
+                self.program = self._clock.program
             self._found()
             self._cleanup = stack.pop_all()
         return self
@@ -126,7 +128,7 @@ class Town:
     def skip_to(self, moment):
         """Sets the clock of every daemon and operator's command. The brokers' stays real."""
         self._skipped_s = moment - time.time()
-        shifted_clock.shift(self.folder / "clock", self._skipped_s)
+        self._clock.set_skipped(self._skipped_s)
 
     def __getitem__(self, member):
         return self.daemons[member]

@@ -92,7 +92,8 @@ class Decoder:
         database = load_dbc(dbc_file)
         self._fields: dict[FrameId, list[_Field]] = {}
         self.bad_frames = 0
-        for quantity, source in profile.signals.items():
+        # The current comes last in its frame, as it is taken together with the others.
+        for quantity, source in sorted(profile.signals.items(), key=lambda s: s[0] == "current_a"):
             message = _message_with(source, database, dbc_file)
             try:
                 field = _Field.of(quantity, source, message)

@@ -10,6 +10,7 @@ from agent.inputs.car.observer import Event
 from agent.inputs.car.sensors import Sensors
 from agent.inputs.events import BatterySamples, VisitMade
 from common.core import Duty
+from common.errors import InputError
 from common.shell import Shell
 from common.tasks import race
 
@@ -32,7 +33,12 @@ class CarFeed(Duty):
                 return
             # In the same commit, so that no boot goes back behind these samples.
             self._clock.save()
-        self._shell.handle(event)
+        try:
+            self._shell.handle(event)
+        except InputError as error:
+            # The clock can be set back between dating an event and storing it.
+            self.context.log.warning("an event from its inputs is lost: %s", error)
+            return
         if isinstance(event, VisitMade):
             self._visits[event.kind] += 1
 

@@ -51,8 +51,9 @@ class Observer:
     def events(self, now: float, origin: float) -> Iterator[Event]:
         """Call after each batch of signals, and every second. `origin` is uptime zero's date."""
         signals = self.signals
-        for stops in filter(None, (self._charges, self._refuels)):
-            if (stop := stops.take_ended(now)) and (visit := self._visit(stop, now, origin)):
+        ended = (self._charges.take_ended(now), self._refuels and self._refuels.take_ended(now))
+        for stop in ended:
+            if stop and (visit := self._visit(stop, now, origin)):
                 yield visit
         if signals.motion.is_standing and (
             self._arrival is None or signals.has_left(self._arrival, now)

@@ -4,7 +4,7 @@ import re
 import secrets
 from pathlib import Path
 
-from common.config import _read_secret
+from common.config import read_secret
 from common.errors import InputError
 from common.private_files import write_private
 
@@ -12,7 +12,7 @@ SHORTEST_OWN_TOKEN = 16
 
 
 def read_token(path: Path, shortest: int = 1) -> bytes:
-    token = _read_secret(path).strip()
+    token = read_secret(path).strip()
     if len(token) < shortest or not re.fullmatch(rb"[!-~]+", token):
         raise InputError(
             f"{path}: a token is one line of {shortest} or more ASCII characters, with no spaces"

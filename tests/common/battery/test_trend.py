@@ -24,6 +24,13 @@ def test_deep_charges_take_out_a_makes_bias_and_one_wrong_measurement_does_nothi
     assert not trend(TRUTH, 0.06, measured).is_anchored
 
 
+@pytest.mark.parametrize(("measurement", "error"), [(TRUTH[290], -0.02), (0.4, -0.1)])
+def test_a_first_deep_charge_moves_a_doubtful_level_unless_it_is_wild(measurement, error):
+    moved = trend(TRUTH - 0.1, 0.06, np.where(CYCLES == 290, measurement, np.nan))
+    assert moved.steady[-1] - TRUTH[-1] == pytest.approx(error, abs=0.008)
+    assert moved.spread[-1] >= abs(error) / 2
+
+
 def test_a_level_in_doubt_widens_the_life_and_never_declares_its_end():
     sure, doubtful = (trend(TRUTH, each).life(LifeModel.shipped(), 0.8) for each in (0.02, 0.03))
     assert doubtful.low < sure.low < sure.median == doubtful.median < sure.high < doubtful.high

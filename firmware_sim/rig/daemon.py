@@ -1,0 +1,97 @@
+"""One member's real process. The rig stands in for systemd, and for the power supply."""
+
+import asyncio
+import os
+import resource
+import signal
+from contextlib import suppress
+from pathlib import Path
+
+from common.errors import InputError
+from firmware_sim.rig.machines import Machine
+
+RESTART_AFTER_S = 0.5
+
+
+class Daemon:
+    def __init__(self, machine: Machine, group: str, log: Path) -> None:
+        self.machine = machine
+        self.log = log
+        # The statuses with which it has ended unasked, while its disk had room.
+        self.crashes: list[int] = []
+        self._group = group
+        self._has_full_disk = False
+        # Whether the running process has met a full disk.
+        self._was_starved = False
+        self._is_wanted = False
+        self._process: asyncio.subprocess.Process | None = None
+        self._keeper: asyncio.Task[int] | None = None
+
+    @property
+    def is_on(self) -> bool:
+        return self._keeper is not None
+
+    def start(self) -> None:
+        if self._keeper is None:
+            self._is_wanted, self._keeper = True, asyncio.create_task(self._keep_running())
+
+    async def stop(self, number: int, timeout_s: float) -> int | None:
+        """Returns its exit status, or None if it was not on."""
+        if (keeper := self._keeper) is None:
+            return None
+        self._is_wanted, self._keeper = False, None
+        for each in (number, signal.SIGKILL):
+            await self._signal(each)
+            if (await asyncio.wait([keeper], timeout=timeout_s))[0]:
+                break
+        return await keeper
+
+    async def _signal(self, number: int) -> None:
+        if self._process is not None and self._process.returncode is None:
+            with suppress(ProcessLookupError, InputError):
+                await self.machine.signal(self._process, number)
+
+    async def _keep_running(self) -> int:
+        status = 0
+        while self._is_wanted:
+            self._process = process = await asyncio.create_subprocess_exec(
+                *self.machine.daemon_command(self._group),
+                stdin=asyncio.subprocess.DEVNULL,
+                # Through a pipe, so that the log outlasts a full disk.
+                stderr=asyncio.subprocess.PIPE,
+            )
+            self._was_starved = self._has_full_disk
+            self._limit_files()
+            if not self._is_wanted:
+                process.kill()
+            assert process.stderr is not None
+            with self.log.open("ab", buffering=0) as log:
+                while said := await process.stderr.read(65_536):
+                    log.write(said)
+            status = await process.wait()
+            if self._is_wanted:
+                self.crashes += [] if self._was_starved else [status]
+                await asyncio.sleep(RESTART_AFTER_S)
+        return status
+
+    def fill_disk(self, *, is_full: bool) -> None:
+        self._has_full_disk = is_full
+        self._was_starved |= is_full
+        self._limit_files()
+
+    def _limit_files(self) -> None:
+        """With a limit of no bytes every write to a file fails, as on a disk with no room."""
+        if self._process is not None and self._process.returncode is None:
+            soft, hard = resource.getrlimit(resource.RLIMIT_FSIZE)
+            with suppress(ProcessLookupError):
+                limits = (0 if self._has_full_disk else soft, hard)
+                resource.prlimit(self._process.pid, resource.RLIMIT_FSIZE, limits)
+
+    async def cut_broker(self, *, is_cut: bool) -> None:
+        """The cloudlet is frozen meanwhile, or it would start another at once."""
+        await self._signal(signal.SIGSTOP if is_cut else signal.SIGCONT)
+        if is_cut and self._process is not None:
+            pid = self._process.pid
+            with suppress(FileNotFoundError, ProcessLookupError):
+                for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split():  # noqa: ASYNC240
+                    os.kill(int(child), signal.SIGKILL)
