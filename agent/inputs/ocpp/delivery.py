@@ -15,6 +15,8 @@ FLOWING_W = 200.0
 OPENING_S = 60.0
 # Samples are often rounded to a tenth of a kWh, where the closing reading is not.
 ROUNDING_WH = 100.0
+# Even a register of whole kWh moves sooner than this, at 3.6 kW.
+STILL_S = 1200.0
 
 
 class Delivery(Record, frozen=True, omit_defaults=True):
@@ -43,10 +45,17 @@ class Delivery(Record, frozen=True, omit_defaults=True):
             delivery = replace(self, begin_wh=report.begin_wh)
         for stamp, wh in report.samples:
             before_s = 0.0 if report.stamp is None else max(report.stamp - stamp, 0.0)
-            delivery = delivery._after_sample(at - before_s, wh)
+            delivery = delivery._after_sample(at - before_s, delivery._on_register(wh))
         if report.end_wh is not None:
             delivery = delivery._after_closing(at, report.end_wh)
         return delivery._after_flow(report.flow, at) if report.flow else delivery
+
+    def _on_register(self, wh: float) -> float:
+        """Some chargers count their samples from zero, and not their start and stop."""
+        if self.last is None or self.begin_wh is None:
+            return wh
+        last_wh = self.last[1]
+        return min(wh, wh + self.begin_wh, key=lambda each: abs(each - last_wh))
 
     def _after_flow(self, flow: Flow, at: float) -> "Delivery":
         if at < self.began_at - 1:
@@ -67,9 +76,11 @@ class Delivery(Record, frozen=True, omit_defaults=True):
         last_at, last_wh = self.last
         if at < last_at - 1:
             return self
-        # A fall counts too: some chargers count their samples from zero, and not their start.
+        # A fall counts too: samples from zero pass for the register while that is low.
         if abs(wh - last_wh) <= FLOWING_W * max(at - last_at, 0) / 3600:
-            return replace(self, last=(at, wh))
+            is_untouched = self.begin_wh is not None and abs(wh - self.begin_wh) <= ROUNDING_WH
+            is_held_back = is_untouched and self.moved_at is None and at - self.began_at >= STILL_S
+            return replace(self, last=(at, wh), is_waiting=self.is_waiting or is_held_back)
         has_resumed = self.paused_at is not None and last_at > self.paused_at
         began_at = max(self.began_at, last_at) if self.is_waiting else self.began_at
         return replace(
@@ -89,7 +100,9 @@ class Delivery(Record, frozen=True, omit_defaults=True):
             and self.moved_at != self.last[0]
             and abs(wh - self.last[1]) <= ROUNDING_WH
         )
-        return replace(self if is_rounding else self._after_sample(at, wh), end_wh=wh)
+        # Against a status that told of flow, samples that never moved may be from a dead meter.
+        closed = replace(self, end_wh=wh, is_waiting=self.is_waiting and not self.has_flowed)
+        return closed if is_rounding else closed._after_sample(at, wh)
 
     def ended_at(self, closed_at: float) -> float:
         return min(at for at in (closed_at, self.paused_at, self.moved_at) if at is not None)

@@ -33,6 +33,8 @@ FLOWS: dict[str, Flow] = {
 }
 EVENT_KINDS: dict[str, Kind] = {"Started": "start", "Updated": "update", "Ended": "stop"}
 BEGIN, END = "Transaction.Begin", "Transaction.End"
+# What a 1.6 charger sends while it lacks the back office's number.
+NO_NUMBER = ("0", "-1")
 # OCPP 2.0.1 allows 36.
 MAX_ID_LENGTH = 64
 

@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from agent.inputs.ocpp.delivery import Delivery
-from agent.inputs.ocpp.reports import Report
+from agent.inputs.ocpp.reports import NO_NUMBER, Report
 from common.site import Record
 
 
@@ -25,6 +25,8 @@ class Transaction(Record, frozen=True, omit_defaults=True):
     announced_at: float | None = None
     # The core takes no start under a name that has ended, so each withdrawal changes the name.
     withdrawals: int = 0
+    # Whether the charger may not have heard the number that the back office gave it.
+    may_lack_number: bool = False
 
     @property
     def port(self) -> int | None:
@@ -63,4 +65,5 @@ class Transaction(Record, frozen=True, omit_defaults=True):
             is_rejected=not report.is_accepted if has_verdict else self.is_rejected,
             is_unplugged=self.is_unplugged or is_unplugged,
             doubt=doubt,
+            may_lack_number=self.may_lack_number or report.transaction in NO_NUMBER,
         )

@@ -13,8 +13,8 @@ from msgspec.structs import replace
 from agent.inputs.events import VisitEnded, VisitStarted
 from agent.inputs.ocpp.config import Connector, OcppInput
 from agent.inputs.ocpp.dating import TOLERANCE_S, Dated
-from agent.inputs.ocpp.delivery import Delivery
-from agent.inputs.ocpp.reports import Report
+from agent.inputs.ocpp.delivery import FLOWING_W, Delivery
+from agent.inputs.ocpp.reports import NO_NUMBER, Report
 from agent.inputs.ocpp.transaction import Transaction
 from agent.station.history import LONGEST_VISIT_S
 from common.site import Site
@@ -25,8 +25,6 @@ REMEMBERED_REPORTS = 4000
 MAX_IDS = 8
 # A start that moves by less is left as it was announced.
 SAME_START_S = 10.0
-# What a 1.6 charger sends while it lacks the back office's number.
-NO_NUMBER = (None, "0", "-1")
 SMALLEST_KWH = 0.01
 LARGEST_KWH = 10_000.0
 # More than this many times a bank's nameplate power is a fault of the meter or the clock.
@@ -119,6 +117,7 @@ class Visits:
             stamp=report.stamp,
             is_rejected=report.is_accepted is False,
             doubt="unknown_time" if at is None else None,
+            may_lack_number=at is None or now - at > TOLERANCE_S,
         )
         if self._is_used(transaction, now):
             self.count("repeated")
@@ -144,9 +143,15 @@ class Visits:
             # An EVSE's other connectors have statuses of their own.
             connectors = (None, report.connector)
             found = [n for n, each in own.items() if each.port and each.connector in connectors]
-        elif not found and report.transaction in NO_NUMBER:
+        elif not found and report.transaction in (None, *NO_NUMBER):
             found = [name for name, each in own.items() if each.port]
-        return found[0] if len(found) == 1 else None
+        if len(found) != 1:
+            return None
+        # A 1.6 stop names no connector, so it may be that of a start that the back office lost.
+        is_stray = report.kind == "stop" and report.transaction in NO_NUMBER
+        known = own[found[0]]
+        is_own = not is_stray or known.may_lack_number or report.transaction in known.ids
+        return found[0] if is_own else None
 
     def _place(self, transaction: Transaction) -> Connector | None:
         where = (transaction.charger, transaction.evse, transaction.connector)
@@ -213,7 +218,7 @@ class Visits:
     def _flaw(self, place: Connector, duration_s: float, energy_kwh: float | None) -> str | None:
         if energy_kwh is None:
             return "no_meter"
-        if abs(energy_kwh) < SMALLEST_KWH:
+        if abs(energy_kwh) < max(SMALLEST_KWH, FLOWING_W / 1000 * duration_s / 3600):
             return "no_energy"
         power_kw = max(each.power_kw or 0.0 for each in self._site.banks[place.bank].products)
         most_kwh = min(POWER_MARGIN * power_kw * duration_s / 3600, LARGEST_KWH)

@@ -52,6 +52,19 @@ SAME_CHARGE = {
         stop(90, 21_000, transactionData=[values(at, 21_000) for at in (30, 60)]),
     ],
     "samples that count from zero": [start(0), meter(1, 600), meter(29, 19_500), stop(30, 21_000)],
+    "samples that count from zero, and a long stay": [
+        *(start(-90, 500_000), status(-90, "SuspendedEVSE"), meter(-45, 0), status(0, "Charging")),
+        *(meter(30, 20_000), status(30, "SuspendedEV"), meter(45, 20_000), stop(300, 520_000)),
+    ],
+    "held back at first, by the meter alone": [
+        *(start(-90), status(-90, "Charging"), meter(-45, 1000), meter(0, 1010)),
+        *(meter(15, 12_000), stop(30, 21_000)),
+    ],
+    "a register that moves in whole kWh": [start(0), meter(1, 1000), stop(30, 21_000)],
+    "samples that are always zero": [
+        *(start(0), status(0, "Charging"), meter(10, 0), meter(25, 0)),
+        stop(30, 21_000),
+    ],
     "a stop with no number": [start(0), meter(9, 5000, number=-1), stop(30, 21_000, number=-1)],
     "available before its stop": [start(0), status(30), stop(30.1, 21_000)],
     "another connector's news": [
@@ -100,6 +113,7 @@ SAME_CHARGE = {
 NO_VISIT = {
     "rejected": [start(0, verdict="Blocked"), stop(1, 1100)],
     "no_energy": [start(0), stop(30, 1000)],
+    "no_energy, but for a standby draw": [start(0), meter(300, 1040), stop(600, 1080)],
     "unknown_transaction": [stop(30, 21_000), event(31, "Updated", 3, "Charging", 5)],
     "implausible, from a register of zero": [start(0, 0), stop(30, 910_000)],
     "implausible, running backwards": [start(0), stop(30, 400)],
@@ -175,6 +189,18 @@ def test_chargers_and_connectors_are_kept_apart(site):
     site.live(stop(40, 3000), charger="other")
     assert site.visits == [(1, 20, 5), (0, 30, 20), (2, 40, 3)]
     assert site.status["ignored"] == {"unknown_transaction": 1}
+
+
+def test_the_stop_of_a_start_that_failed_does_not_end_its_neighbour(site):
+    site.live(start(0))
+    site.hear(1, *start(1, connector=2)[1:3], answer=(4, "InternalError", "", {}))
+    site.live(stop(20, 9000, number=-1), stop(30, 21_000))
+    assert (site.visits, site.status["ignored"]) == (HALF_HOUR, {"unknown_transaction": 1})
+
+
+def test_a_stop_that_was_queued_with_its_start_needs_no_number(site):
+    site.late(60, start(0), stop(30, 21_000, number=-1), status(60))
+    assert site.visits == HALF_HOUR
 
 
 def test_a_lost_stop_frees_the_port_at_the_next_news(site):
