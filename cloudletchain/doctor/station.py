@@ -13,6 +13,7 @@ from agent.inputs.ocpp import sockets
 from agent.inputs.ocpp.config import OcppInput
 from agent.inputs.site.config import OcpiInput, PumpsInput
 from agent.inputs.site.feeds import site_feeds
+from agent.inputs.site.prices import prices_of
 from agent.inputs.site.tokens import SHORTEST_OWN_TOKEN, read_token
 from common.config import load_credential
 from common.errors import InputError
@@ -76,8 +77,8 @@ def _pumps(config: PumpsInput) -> str:
 
 
 def _prices(path: Path, site: Site) -> str:
-    usual = {str(each.name): each.price for bank in site.banks for each in bank.products}
-    return ", ".join(f"{name} {price:g}" for name, price in read_prices(path, usual).items())
+    prices = read_prices(path, prices_of(site))
+    return ", ".join(f"{name} {price:g}" for name, price in prices.items())
 
 
 def _ocpi(config: OcpiInput) -> str:

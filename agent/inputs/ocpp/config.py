@@ -1,35 +1,20 @@
 """A station's `[ocpp]`."""
 
 import re
+from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, NamedTuple
+from typing import Annotated
 from urllib.parse import urlsplit
 
 from msgspec import Meta
 
+from agent.inputs.site.config import listening_at
 from common.site import Name, Plug, Record, Site
 
 Number = Annotated[int, Meta(ge=1)]
-_HOST = r"([0-9A-Za-z][\w-]{0,62}(\.[\w-]{1,63})*\.?|\[[0-9A-Fa-f:.]{2,45}\])"
-
-
-class Endpoint(NamedTuple):
-    host: str
-    port: int
-
-
-def _endpoint(url: str, spelling: str, default_port: int, complaint: str) -> Endpoint:
-    # The complaint does not quote the address, which may have a password in it.
-    if not re.fullmatch(spelling, url, re.ASCII):
-        raise ValueError(complaint)
-    try:
-        parts = urlsplit(url)
-        port = default_port if parts.port is None else parts.port
-    except ValueError:
-        raise ValueError(complaint) from None
-    if not port:
-        raise ValueError(complaint)
-    return Endpoint(parts.hostname or "", port)
+_BACK_OFFICE = re.compile(
+    r"wss?://([0-9A-Za-z][\w-]{0,62}(\.[\w-]{1,63})*\.?|\[[0-9A-Fa-f:.]{2,45}\])(:\d+)?/?", re.ASCII
+)
 
 
 class Connector(Record, frozen=True, omit_defaults=True):
@@ -67,21 +52,23 @@ class OcppInput(Record, frozen=True, omit_defaults=True):
             raise ValueError(f"`connectors` has the same connector of {twice[0][0]!r} twice")
 
     @property
-    def listens_at(self) -> Endpoint:
-        return _endpoint(f"//{self.listen}", rf"//{_HOST}:\d+", 0, "`listen` is HOST:PORT")
+    def listens_at(self) -> tuple[str, int]:
+        return listening_at(self.listen)
 
     @property
     def back_office_uses_tls(self) -> bool:
         return self.back_office.startswith("wss://")
 
     @property
-    def back_office_at(self) -> Endpoint:
-        return _endpoint(
-            self.back_office,
-            rf"wss?://{_HOST}(:\d+)?/?",
-            443 if self.back_office_uses_tls else 80,
+    def back_office_at(self) -> tuple[str, int]:
+        with suppress(ValueError):
+            url = urlsplit(self.back_office)
+            if _BACK_OFFICE.fullmatch(self.back_office) and url.hostname and url.port != 0:
+                return url.hostname, url.port or (443 if self.back_office_uses_tls else 80)
+        # It does not quote the address, which may have a password in it.
+        raise ValueError(
             "`back_office` is ws://HOST[:PORT] or wss://HOST[:PORT], and no more: "
-            "each charger sends its own path and password",
+            "each charger sends its own path and password"
         )
 
     def require_fit(self, site: Site) -> None:

@@ -4,10 +4,19 @@ from pathlib import Path
 from typing import Annotated
 from urllib.parse import urlsplit
 
-from msgspec import Meta
+from msgspec import Meta, ValidationError, convert
 
 from common.brokers import Broker
+from common.endpoints import Endpoint, split
 from common.site import Name, Record
+
+
+def listening_at(listen: str) -> tuple[str, int]:
+    """Raises ValueError, which names the key."""
+    try:
+        return split(convert(listen, Endpoint))
+    except (ValueError, ValidationError):
+        raise ValueError("`listen` is HOST:PORT") from None
 
 
 class PumpsInput(Record, frozen=True):
@@ -22,9 +31,7 @@ class PumpsInput(Record, frozen=True):
 
     @property
     def address(self) -> Broker:
-        if not self.listen.rpartition(":")[2].isdigit():
-            raise ValueError("`listen` is HOST:PORT")
-        return Broker.at(self.listen)
+        return Broker(*listening_at(self.listen))
 
 
 class OcpiInput(Record, frozen=True):
