@@ -108,8 +108,9 @@ class StationCore(Core):
             return "not at this site"
         if is_future(past.ended_at, self.context.now):
             return "in the future"
-        # What a row says, whichever time zone it is read in.
-        name = f"{past.point[:64].lower()} {past.ended_at - past.started_at:.0f} {past.amount:g}"
+        # What a row says in any time zone, even one whose clocks change during the visit.
+        odd_s = round(past.ended_at - past.started_at) % 3600
+        name = f"{past.point[:64].lower()} {odd_s} {past.amount:g}"
         ended = Ended(past.started_at, past.ended_at, past.amount, name, source)
         visit = self._history.add_past(place, ended)
         if isinstance(visit, str):

@@ -1,12 +1,13 @@
 """The visits that have ended, remembered so that none counts twice.
 
 One source, such as the live inputs or one import, knows its visits by name. Between sources only
-the start and the amount can tell, and two visits that agree in both are taken for one.
+the times and the amount can tell, and two visits that agree in both are taken for one.
 """
 
 import secrets
 from bisect import bisect_left, bisect_right, insort
 from collections import defaultdict
+from collections.abc import Iterator
 from operator import attrgetter
 
 from agent.inputs.events import WIDEST_ZONE_S, Outcome, are_a_zone_apart
@@ -17,6 +18,7 @@ REMEMBERED_VISITS = 10_000
 # Logs round to the minute, and their clock is not ours.
 SAME_START_S = 120.0
 SAME_AMOUNT = 0.5
+LONGEST_STAY_S = 48 * 3600.0
 LIVE = ""
 
 _start = attrgetter("started_at")
@@ -35,9 +37,12 @@ class Ended(Record, frozen=True, array_like=True, order=True):
         return self.source == LIVE, self.name
 
 
+def _starting_within(visits: list[Ended], first: float, last: float) -> list[Ended]:
+    return visits[bisect_left(visits, first, key=_start) : bisect_right(visits, last, key=_start)]
+
+
 def _starting_near(visits: list[Ended], at: float, reach_s: float) -> list[Ended]:
-    first = bisect_left(visits, at - reach_s, key=_start)
-    return visits[first : bisect_right(visits, at + reach_s, key=_start)]
+    return _starting_within(visits, at - reach_s, at + reach_s)
 
 
 class EndedVisits:
@@ -69,14 +74,24 @@ class EndedVisits:
 
     def refusal(self, visit: Ended, utc_offset_s: float) -> Outcome | None:
         """A log in local time that names no zone is `utc_offset_s` ahead of the live inputs."""
-        starts = {visit.started_at + shift * utc_offset_s for shift in (-1, 0, 1)}
-        near = (each for at in starts for each in _starting_near(self._by_start, at, SAME_START_S))
         if self._is_known_by_name(visit) or any(
             other.source != visit.source and abs(other.amount - visit.amount) <= SAME_AMOUNT
-            for other in near
+            for shift_s in {-utc_offset_s, 0.0, utc_offset_s}
+            for other in self._at_the_time_of(visit, shift_s)
         ):
             return "already known"
         return "older than the history" if self.is_beyond_memory(visit.started_at) else None
+
+    def _at_the_time_of(self, visit: Ended, shift_s: float) -> Iterator[Ended]:
+        """A log may have the whole stay, within which a live input has only the flow."""
+        start, end = visit.started_at + shift_s, visit.ended_at + shift_s
+        yield from _starting_near(self._by_start, start, SAME_START_S)
+        if visit.source == LIVE:
+            stays = _starting_within(self._by_start, end - LONGEST_STAY_S, start)
+            yield from (each for each in stays if end <= each.ended_at + SAME_START_S)
+        else:
+            flows = (v for v in _starting_within(self._by_start, start, end) if v.source == LIVE)
+            yield from (each for each in flows if each.ended_at <= end + SAME_START_S)
 
     def _is_known_by_name(self, visit: Ended) -> bool:
         namesakes = self._namesakes.get(visit.family, [])

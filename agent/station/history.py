@@ -8,7 +8,7 @@ from statistics import fmean, median
 from msgspec import field
 
 from agent.inputs.events import Outcome, VisitEnded, VisitStarted
-from agent.station.ended import Ended, EndedVisits
+from agent.station.ended import LONGEST_STAY_S, Ended, EndedVisits
 from agent.station.plan import Place, SitePlan
 from common.errors import InputError
 from common.ocpi.tariffs import TYPICAL_CHARGE_KWH
@@ -21,7 +21,7 @@ ENOUGH_VISITS = 5
 # A driver chooses some minutes before arriving, so the model learns from how busy it was then.
 DECISION_LEAD_S = 600.0
 # After this, a visit whose end was never reported no longer holds its port.
-LONGEST_VISIT_S: dict[Kind, float] = {"charger": 48 * 3600.0, "fuel": 3600.0}
+LONGEST_VISIT_S: dict[Kind, float] = {"charger": LONGEST_STAY_S, "fuel": 3600.0}
 BUSIEST_HOUR = 14
 # Assumed until a bank has a history.
 TYPICAL_REFUEL_MIN = 4.0
@@ -85,11 +85,11 @@ class SiteHistory:
         elsewhere = []
         for visit in sorted(self._running.values(), key=attrgetter("started_at")):
             if plan.bank_of(visit.place) == bank and now - visit.started_at < longest_s:
-                if isinstance(visit.place, str):
+                if not isinstance(visit.place, str):
+                    elsewhere.append(visit.started_at)
+                elif visit.started_at >= plan.freed_at.get(visit.place, 0.0):
                     # A point serves one car, so the ends of its earlier visits were lost.
                     at_points[visit.place] = visit.started_at
-                else:
-                    elsewhere.append(visit.started_at)
         return [*elsewhere, *at_points.values()]
 
     def remaining_min(self, bank: int, age_min: float) -> float:

@@ -18,6 +18,8 @@ class SitePlan(Record, frozen=True):
     point_names: Mapping[str, str] = {}
     # Points that are taken, whether or not a visit was reported there.
     occupied_since: Mapping[str, float] = {}
+    # When each point was last known to be free. A visit from before then no longer holds it.
+    freed_at: Mapping[str, float] = {}
 
     def bank_of(self, place: Place) -> int | None:
         if isinstance(place, str):

@@ -11,7 +11,16 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from common.errors import InputError
-from common.ocpi.objects import Connector, Evse, ExceptionalPeriod, Hours, Location, Tariff, seconds
+from common.ocpi.objects import (
+    END_OF_DAY,
+    Connector,
+    Evse,
+    ExceptionalPeriod,
+    Hours,
+    Location,
+    Tariff,
+    seconds,
+)
 from common.ocpi.tariffs import TYPICAL_CHARGE_KWH, Supply, Terms, tariff_in_force, terms_of
 from common.site import DAYS, MAX_BANKS, Bank, Day, Opening, Plug, Product, Site
 
@@ -40,6 +49,8 @@ class Description:
     # Each offered EVSE's bank.
     points: Mapping[str, int]
     occupied: frozenset[str]
+    # For those that are available, when the operator last said so.
+    freed_at: Mapping[str, float]
     # Why the site as a whole is not to be offered, if it is not.
     withheld: str | None
     # EVSEs by reason.
@@ -90,7 +101,7 @@ def openings(hours: Hours | None, at: float) -> tuple[Opening, ...] | None:
     days: defaultdict[tuple[time, time], set[Day]] = defaultdict(set)
     for each in hours.regular_hours or ():
         opens, closes = (
-            time() if text in ("23:59", "24:00") else time.fromisoformat(text)
+            time() if text in END_OF_DAY else time.fromisoformat(text)
             for text in (each.period_begin, each.period_end)
         )
         days[opens, closes].add(DAYS[each.weekday - 1])
@@ -208,6 +219,11 @@ def describe(
         site,
         points,
         occupied=frozenset(evse.uid.lower() for evse in evses if evse.status != "AVAILABLE"),
+        freed_at={
+            evse.uid.lower(): seconds(evse.last_updated)
+            for evse in evses
+            if evse.status == "AVAILABLE" and evse.last_updated
+        },
         withheld=next((reason for reason, holds in reasons.items() if holds), None),
         left_out=+left_out,
         unpriced=sum(outlet.terms is None for each in outlets.values() for outlet in each),

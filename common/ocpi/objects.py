@@ -20,6 +20,7 @@ Id = Annotated[str, Meta(min_length=1, max_length=100)]
 Quantity = Annotated[float, Meta(ge=0, le=1e9)]
 Kwh = Annotated[float, Meta(ge=0, le=10_000)]
 TimeOfDay = Annotated[str, Meta(pattern=r"\A(([01][0-9]|2[0-3]):[0-5][0-9]|24:00)\Z")]
+END_OF_DAY = ("23:59", "24:00")
 
 
 def load(document: bytes | msgspec.Raw, kind: type[T]) -> T:
@@ -76,6 +77,7 @@ class Evse(Struct, frozen=True):
     connectors: Annotated[tuple[Connector, ...], Meta(max_length=50)] | None = None
     evse_id: str | None = None
     parking_restrictions: tuple[str, ...] | None = None
+    last_updated: datetime | None = None
 
 
 class GeoLocation(Struct, frozen=True):

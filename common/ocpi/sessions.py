@@ -1,4 +1,4 @@
-"""A Session or its bill as a charge: where, from when, until delivery stopped, and how much."""
+"""A Session or its bill as a charge: where, when energy flowed, and how much."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -23,13 +23,16 @@ def _is_parking(period: ChargingPeriod) -> bool:
     return "PARKING_TIME" in used and not used & {"ENERGY", "ENERGY_IMPORT", "TIME"}
 
 
-def _delivery_end(start: float, end: float, periods: Iterable[ChargingPeriod] | None) -> float:
-    """A session lasts until the car leaves, and a visit until it has its charge."""
-    for period in sorted(periods or (), key=lambda p: seconds(p.start_date_time), reverse=True):
-        if not _is_parking(period):
-            break
-        end = min(end, seconds(period.start_date_time))
-    return max(start, end)
+def _delivery(
+    start: float, end: float, periods: Iterable[ChargingPeriod] | None
+) -> tuple[float, float]:
+    """A session lasts while the car is there, and a visit while it takes its charge."""
+    timed = sorted((seconds(each.start_date_time), _is_parking(each)) for each in periods or ())
+    while timed and timed[-1][1]:
+        end = min(end, timed.pop()[0])
+    if timed and timed[0][1]:
+        start = max(start, next(at for at, is_parking in timed if not is_parking))
+    return start, max(start, end)
 
 
 def charge_of(session: Session) -> Charge | None:
@@ -38,7 +41,7 @@ def charge_of(session: Session) -> Charge | None:
     if session.status not in ("ACTIVE", "COMPLETED", "INVALID") or started_at <= 0:
         return None
     left_at = seconds(session.end_date_time or session.last_updated)
-    ended_at = _delivery_end(started_at, left_at, session.charging_periods)
+    started_at, ended_at = _delivery(started_at, left_at, session.charging_periods)
     return Charge(
         session.id.lower(),
         session.evse_uid.lower(),
@@ -50,12 +53,11 @@ def charge_of(session: Session) -> Charge | None:
 
 
 def billed_charge(cdr: Cdr) -> Charge:
-    started_at, place = seconds(cdr.start_date_time), cdr.cdr_location
+    place = cdr.cdr_location
     return Charge(
         (cdr.session_id or cdr.id).lower(),
         place.evse_uid.lower(),
         place.connector_id,
-        started_at,
-        _delivery_end(started_at, seconds(cdr.end_date_time), cdr.charging_periods),
+        *_delivery(seconds(cdr.start_date_time), seconds(cdr.end_date_time), cdr.charging_periods),
         cdr.total_energy,
     )

@@ -9,7 +9,7 @@ from datetime import date, datetime
 from itertools import pairwise
 from typing import NamedTuple, TypeVar
 
-from common.ocpi.objects import Price, Restrictions, Tariff, TariffElement, seconds
+from common.ocpi.objects import END_OF_DAY, Price, Restrictions, Tariff, TariffElement, seconds
 
 TYPICAL_CHARGE_KWH = 20.0
 _WEEKDAYS = ("MONDAY", "TUESDAY", "WEDNESDAY", "THURSDAY", "FRIDAY", "SATURDAY", "SUNDAY")
@@ -55,7 +55,8 @@ def tariff_in_force(tariffs: Iterable[Tariff], at: float) -> Tariff | None:
 
 
 def _holds_now(limits: Restrictions, supply: Supply, local: datetime) -> bool:
-    clock, start, end = f"{local:%H:%M}", limits.start_time or "00:00", limits.end_time or "24:00"
+    clock, start = f"{local:%H:%M}", limits.start_time or "00:00"
+    end = limits.end_time if limits.end_time and limits.end_time not in END_OF_DAY else "24:00"
     return (
         limits.reservation is None
         and (start <= clock < end if start < end else not end <= clock < start)

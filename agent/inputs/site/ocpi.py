@@ -105,8 +105,12 @@ class OcpiWatch(Duty):
             if (uid := evse.uid.lower()) in found.points
             for name in (evse.evse_id or uid, uid)
         }
-        since = {uid: self._core.plan.occupied_since.get(uid, now) for uid in found.occupied}
-        self._core.replan(SitePlan(found.site, not found.withheld, found.points, names, since))
+        former = self._core.plan
+        since = {uid: former.occupied_since.get(uid, now) for uid in found.occupied}
+        freed = {uid: at for uid, at in former.freed_at.items() if uid in found.points}
+        freed |= {uid: min(at, now) for uid, at in found.freed_at.items()}
+        plan = SitePlan(found.site, not found.withheld, found.points, names, since, freed)
+        self._core.replan(plan)
         self._health.details |= {
             "withheld": found.withheld,
             "evses": len(found.points),

@@ -113,6 +113,21 @@ def test_the_regular_tariff_in_force_is_chosen_and_its_bounds_hold():
     assert [terms_of(each, supply, NOW) for each in tariffs[::2]] == [(0.5, 2, 0), (0.3, 0, 0)]
 
 
+def test_a_price_until_23_59_does_not_make_the_last_minute_free():
+    daily = loaded(tariff("t", element(ENERGY=0.5, start_time="00:00", end_time="23:59")), Tariff)
+    assert terms_of(daily, Supply(50, 125), NOW.replace(hour=23, minute=59)).per_kwh == 0.5
+
+
+def test_a_charge_leaves_out_the_parking_before_and_after_it():
+    periods = [
+        {"start_date_time": stamp(1e9 + after_s), "dimensions": [{"type": kind, "volume": 1}]}
+        for after_s, kind in ((0, "PARKING_TIME"), (7000, "ENERGY"), (9000, "PARKING_TIME"))
+    ]
+    stay = session("s", "a", 1e9, 1e9 + 30_000, charging_periods=periods)
+    charge = charge_of(loaded(stay, Session))
+    assert (charge.started_at - 1e9, charge.ended_at - 1e9) == (7000, 9000)
+
+
 TIERS = st.fixed_dictionaries(
     {"ENERGY": st.integers(0, 9)},
     optional={

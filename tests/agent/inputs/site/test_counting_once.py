@@ -112,3 +112,20 @@ def test_a_log_in_local_time_does_not_repeat_a_live_visit(founding):
     station.handle(VisitStarted(visit="live", at=NOON - 9000))
     station.handle(VisitEnded(visit="live", at=NOON - 7200, amount=20))
     assert imported(station, (NOON - 9000 + 3600, 30, 20)) == {"already known": 1}
+
+
+@pytest.mark.parametrize("is_live_first", [True, False])
+def test_a_logged_stay_does_not_repeat_the_live_charge_within_it(station, is_live_first):
+    stay = (NOON - 20_000, 300, 20)
+    if not is_live_first:
+        imported(station, stay)
+    station.handle(VisitStarted(visit="live", at=NOON - 9000))
+    station.handle(VisitEnded(visit="live", at=NOON - 7200, amount=20))
+    assert imported(station, stay, source="again") == {"already known": 1}
+    assert [write.table for write in station.stored].count("visits") == 1
+    assert imported(station, (NOON - 21_000, 300, 25)) == {"kept for learning": 1}
+
+
+def test_a_night_on_which_the_clocks_change_is_the_same_in_either_zone(station):
+    assert imported(station, (NOON - WEEK_S, 600, 20), source="utc") == {"history only": 1}
+    assert imported(station, (NOON - WEEK_S - 3600, 540, 20)) == {"already known": 1}

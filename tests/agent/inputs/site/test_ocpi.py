@@ -9,6 +9,7 @@ from agent.inputs.events import ImportSiteVisits, SiteVisit
 from agent.inputs.site import ocpi_client
 from agent.inputs.site.config import OcpiInput, PumpsInput, SiteInputs
 from agent.inputs.site.ocpi import OcpiWatch, pause_s
+from common.offers import stop_costs
 from common.private_files import write_private
 from common.site import Bank, Product
 from tests.agent.inputs.site.ocpi_operator import TOKEN, Operator, answer
@@ -120,6 +121,33 @@ async def test_a_running_visit_follows_its_evse_as_the_banks_change(agent, opera
     await watch.poll()
     assert (agent.offer(), health(agent)["withheld"]) == (None, "no EVSE in service")
     assert (agent.stored("running"), agent.stored("visits")) == (0, 1)
+
+
+async def test_a_session_that_is_left_active_holds_no_port_once_its_evse_is_free(
+    agent, operator, watch_for
+):
+    watch, (_, rapid) = watch_for(operator), operator.location["evses"]
+    operator.lists["sessions"] = [session("1", "B", NOON - 30_000)]
+    rapid["last_updated"] = stamp(NOON - 40_000)
+    await watch.poll()
+    assert offered(agent)[1] == (0.6, True)
+    rapid["last_updated"] = stamp(NOON - 20_000)
+    await watch.poll()
+    assert offered(agent)[1] == (0.6, False)
+    rapid |= {"status": "CHARGING", "last_updated": stamp(NOON)}
+    await watch.poll()
+    assert 0 < max(agent.offer().banks[1].waits_min) <= 30
+
+
+async def test_a_tariffs_fee_and_time_reach_a_drivers_costs(agent, operator, watch_for):
+    priced = element(ENERGY=0.5, FLAT=1, TIME=5, vat=20)
+    operator.lists["tariffs"] = [tariff("rapid", priced), tariff("slow", priced)]
+    await watch_for(operator).poll()
+    site, times = agent.offer().site, {"drive_min": 0, "wait_min": 0, "service_min": 40}
+    costs = stop_costs(
+        site, site.banks[1].products[0], amount=30, **times, value_of_time_per_hour=0
+    )
+    assert (costs.energy, costs.fees, costs.parking) == pytest.approx((18, 1.2, 4))
 
 
 async def test_prices_follow_the_tariffs_and_the_clock_until_the_news_is_stale(
