@@ -1,7 +1,6 @@
 """Runs one member as a process: config in, until SIGTERM or SIGINT."""
 
 import asyncio
-import signal
 import time
 from collections.abc import Callable, Coroutine
 from typing import Any
@@ -12,9 +11,10 @@ from common.context import Context
 from common.core import Core
 from common.network import Access
 from common.renewal import Renewal, keep_renewed
-from common.service import Supervisor
+from common.service import supervisor
 from common.shell import Shell, StoreBlocks
 from common.state import State
+from common.stopping import stop_signal
 from common.storage import open_storage
 from common.tasks import race
 
@@ -22,27 +22,25 @@ from common.tasks import race
 Companion = Callable[[Shell, Renewal], Coroutine[Any, Any, None]]
 
 
-async def _until_told_to_stop(supervisor: Supervisor) -> None:
-    stop = asyncio.Event()
-    for signal_number in (signal.SIGTERM, signal.SIGINT):
-        asyncio.get_running_loop().add_signal_handler(signal_number, stop.set)
+async def _until_told_to_stop() -> None:
+    stop = stop_signal()
     # With or without a network: a van that starts in a garage has not failed.
-    supervisor.notify("READY=1")
+    supervisor().notify("READY=1")
     await stop.wait()
-    supervisor.notify("STOPPING=1")
+    supervisor().notify("STOPPING=1")
 
 
 async def _serve(shell: Shell, config: DaemonConfig, renewal: Renewal, *beside: Companion) -> None:
-    supervisor, context = Supervisor.take_from_environment(), shell.core.context
+    context = shell.core.context
     async with control.serve(config.socket_file, shell.core.REQUESTS, shell.handle):
         context.log.info("started, in federation %s", context.federation.id[:16])
         if renewal.credential.expires_at < context.now:
             context.log.error("its certificate has expired; see `invite --renew`")
         await race(
-            _until_told_to_stop(supervisor),
+            _until_told_to_stop(),
             shell.run(),
             keep_renewed(renewal, shell.network, config.certificate_file),
-            supervisor.feed_watchdog(lambda: shell.ticks),
+            supervisor().feed_watchdog(lambda: shell.ticks),
             *(each(shell, renewal) for each in beside),
         )
 

@@ -9,6 +9,7 @@ import socket
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from typing import Self
 
 from common.errors import InputError
@@ -50,3 +51,6 @@ class Supervisor:
                 self.notify("WATCHDOG=1")
             await asyncio.sleep(self.watchdog_s / LOOKS_PER_WATCHDOG)
         await asyncio.Event().wait()
+
+
+supervisor = cache(Supervisor.take_from_environment)

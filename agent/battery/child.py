@@ -13,16 +13,11 @@ from agent.battery.job import LENGTH_BYTES, Job, Steps
 from agent.vehicle.core import VehicleCore
 from common.shell import Shell
 
-# A small board takes about a minute.
 TIMEOUT_S = 1800.0
 RETRY_S = 3600.0
 LOOK_TICKS = 6
-# oneDNN compiles code as it runs, which the unit's MemoryDenyWriteExecute= forbids.
-PROGRAM = """
-import runpy, torch
-torch.backends.mkldnn.enabled = False
-runpy.run_module("agent.battery.training")
-"""
+# With -P it takes no code from the folder that the agent was started in.
+COMMAND = (sys.executable, "-P", "-m", "agent.battery.training")
 
 Train = Callable[[Job], Awaitable[Steps]]
 
@@ -43,9 +38,8 @@ def _give_up_first_when_memory_runs_out(pid: int) -> None:
 
 @asynccontextmanager
 async def training_child() -> AsyncIterator[Train]:
-    # With -P it takes no code from the folder that the agent was started in.
     child = await asyncio.create_subprocess_exec(
-        *(sys.executable, "-P", "-c", PROGRAM),
+        *COMMAND,
         stdin=asyncio.subprocess.PIPE,
         stdout=asyncio.subprocess.PIPE,
     )

@@ -28,8 +28,9 @@ class Daemon:
         self._keeper: asyncio.Task[int] | None = None
 
     @property
-    def is_on(self) -> bool:
-        return self._keeper is not None
+    def pid(self) -> int:
+        assert self._process is not None
+        return self._process.pid
 
     def start(self) -> None:
         if self._keeper is None:
@@ -90,8 +91,8 @@ class Daemon:
     async def cut_broker(self, *, is_cut: bool) -> None:
         """The cloudlet is frozen meanwhile, or it would start another at once."""
         await self._signal(signal.SIGSTOP if is_cut else signal.SIGCONT)
-        if is_cut and self._process is not None:
-            pid = self._process.pid
+        if is_cut:
+            pid = self.pid
             with suppress(FileNotFoundError, ProcessLookupError):
                 for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split():  # noqa: ASYNC240
                     os.kill(int(child), signal.SIGKILL)

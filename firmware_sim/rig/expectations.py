@@ -61,7 +61,7 @@ async def expect(device: Device, step: Expect, patience_s: float) -> None:
         return _holds(step, value)
 
     try:
-        await until("it", holds, patience_s)
+        await until("it", holds, step.within_s or patience_s)
     except StepFailedError:
         raise StepFailedError(seen) from None
 

@@ -130,6 +130,8 @@ class Expect(Action, frozen=True, kw_only=True, tag="expect"):
     has: str | None = None
     # Part of the error with which the question is turned down.
     refused: str | None = None
+    # In real seconds. By default, the scenario's patience.
+    within_s: Annotated[float, Meta(ge=0.1, le=3600)] | None = None
 
     def __post_init__(self) -> None:
         if (

@@ -76,11 +76,11 @@ class BenchVehicle(Device):
             line = line[:-12] + b"\r\n" + line
         self._gps.send(line)
         if self.is_on_the_bus:
-            self._send(frames, now)
+            self.send(frames)
 
-    def _send(self, frames: list[can.Message], now: float) -> None:
+    def send(self, frames: list[can.Message]) -> None:
         if self._real_bus is None:
-            self._bus.send_frames(frames, now)
+            self._bus.send_frames(frames, self.now())
             return
         # Nobody acknowledges while the board is off.
         with suppress(can.CanOperationError):

@@ -1,6 +1,7 @@
 import ctypes
 import re
 import subprocess
+import sys
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -58,7 +59,9 @@ async def test_training_needs_no_writable_code_and_yields_first_to_the_oom_kille
     if ctypes.CDLL(None).prctl(PR_GET_MDWE, 0, 0, 0, 0) < 0:
         pytest.skip("needs Linux 6.3")
     confine = f"import ctypes; assert ctypes.CDLL(None).prctl({PR_SET_MDWE}, 1, 0, 0, 0) == 0"
-    monkeypatch.setattr(child, "PROGRAM", confine + child.PROGRAM)
+    # The confinement outlasts an exec.
+    then_run = f"{confine}; import os, sys; os.execv(sys.argv[1], sys.argv[1:])"
+    monkeypatch.setattr(child, "COMMAND", (sys.executable, "-c", then_run, *child.COMMAND))
     rng = np.random.default_rng(5)
     corpus = Corpus([(1.0, list(generated(5, SMALL, rng)))], SMALL)
     data = (shipped_health_model().weights, *corpus.draw(400, rng))

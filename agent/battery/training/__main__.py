@@ -12,6 +12,8 @@ from agent.battery.training.dp_sgd import run_job
 # It must not hold up the agent, nor the car's other work.
 os.nice(10)
 torch.set_num_threads(1)
+# oneDNN compiles code as it runs, which the unit's MemoryDenyWriteExecute= forbids.
+torch.backends.mkldnn.enabled = False  # type: ignore[assignment]
 while length := sys.stdin.buffer.read(LENGTH_BYTES):
     job = msgspec.msgpack.decode(sys.stdin.buffer.read(int.from_bytes(length)), type=Job)
     steps = msgspec.msgpack.encode(run_job(job, noise_multiplier=job.terms.noise_multiplier))

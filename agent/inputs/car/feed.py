@@ -55,8 +55,9 @@ class CarFeed(Duty):
         sensors = self._sensors
         self._shell.core.add(self)
         sensors.on_signals, sensors.on_gps_time = self._look, self._clock.hear_gps
+        sensors.on_fault = self.context.log.warning
         try:
-            await race(sensors.run(self.context.log), self._keep_looking())
+            await race(sensors.run(), self._keep_looking())
         except asyncio.CancelledError:
             sampler = sensors.observer.sampler
             if samples := sampler.take(uptime(), self._clock.date(0.0), is_last=True):

@@ -1,7 +1,6 @@
 """`doctor`'s look at the bus and the GPS."""
 
 import asyncio
-import logging
 from collections.abc import Iterator
 
 from agent.clock import uptime
@@ -48,6 +47,11 @@ def _gps(sensors: Sensors) -> Finding:
     return Finding("gps", "warning", "no fix", remedy)
 
 
+def findings_of(config: VehicleConfig, sensors: Sensors) -> list[Finding]:
+    findings = list(_bus(config, sensors)) if config.can else []
+    return [*findings, _gps(sensors)] if config.gps else findings
+
+
 async def probe(config: VehicleConfig, wait_s: float) -> list[Finding]:
     """It opens both itself, so it would take a serial port's data from a running agent."""
     findings = [
@@ -61,6 +65,5 @@ async def probe(config: VehicleConfig, wait_s: float) -> list[Finding]:
         sensors = Sensors(config)
     except InputError as error:
         return [*findings, Finding("bus", "failed", str(error), "Correct `[can]`, or that file.")]
-    await race(sensors.run(logging.Logger("unheard", logging.ERROR)), asyncio.sleep(wait_s))
-    findings += _bus(config, sensors) if config.can else ()
-    return [*findings, _gps(sensors)] if config.gps else findings
+    await race(sensors.run(), asyncio.sleep(wait_s))
+    return findings + findings_of(config, sensors)

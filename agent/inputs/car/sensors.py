@@ -1,7 +1,6 @@
 """Keeps the bus and the GPS open, and passes on what they say."""
 
 import asyncio
-import logging
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
@@ -43,6 +42,8 @@ class Sensors:
         self.on_signals: Callable[[], None] = lambda: None
         # Is given the GPS's time, and the uptime at which it came.
         self.on_gps_time: Callable[[float, float], None] = lambda *_: None
+        # Is told of each cause once.
+        self.on_fault: Callable[[str], None] = lambda _: None
         self._config = config
         if config.can is not None:
             self.profile = load_profile(config.can)
@@ -75,7 +76,7 @@ class Sensors:
                 self.on_gps_time(fix.time, at)
             self.on_signals()
 
-    async def run(self, log: logging.Logger) -> None:
+    async def run(self) -> None:
         can_input, gps_input, sources = self._config.can, self._config.gps, []
 
         async def keep(name: str, health: Health, listen: Callable[[], Awaitable[None]]) -> None:
@@ -86,7 +87,7 @@ class Sensors:
                 except InputError as error:
                     retry_s = min(2 * retry_s, LONGEST_RETRY_S) if health.fault else FIRST_RETRY_S
                     if health.fault != str(error):
-                        log.warning("cannot read the %s: %s", name, error)
+                        self.on_fault(f"cannot read the {name}: {error}")
                     health.fault = str(error)
                     await asyncio.sleep(retry_s)
 

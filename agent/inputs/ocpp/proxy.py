@@ -11,9 +11,8 @@ from agent.inputs.ocpp.feed import feed_core
 from agent.inputs.ocpp.inbox import Inbox
 from agent.inputs.ocpp.relay import Relay
 from agent.inputs.ocpp.restarts import keep_running
-from agent.inputs.ocpp.stopping import catching_stop
-from common.errors import InputError
 from common.site import Site
+from common.stopping import stop_signal
 
 # The relay waits this long for the interpreter's lock, a few times a frame, while the core is
 # busy. Python's own setting is ten times as long.
@@ -32,13 +31,9 @@ def _discard_unwritable_log() -> None:
 
 def run_with_proxy(config: OcppInput, site: Site, run_core: Callable[..., None]) -> None:
     """`run_core` takes feeds, and runs a core with them until that is stopped or fails."""
-    try:
-        config.require_fit(site)
-    except ValueError as error:
-        raise InputError(str(error)) from None
     sys.setswitchinterval(SWITCH_INTERVAL_S)
-    inbox = Inbox()
-    with catching_stop() as stop, Relay(config, inbox).running() as relay:
+    inbox, stop = Inbox(), stop_signal()
+    with Relay(config, inbox).running() as relay:
 
         def has_stopped_relay() -> bool:
             if is_stopping := stop.has_come:
@@ -46,7 +41,7 @@ def run_with_proxy(config: OcppInput, site: Site, run_core: Callable[..., None])
             return is_stopping
 
         feed = partial(feed_core, config, site, inbox, has_stopped_relay)
-        keep_running(partial(run_core, feed), stop, relay.is_turning)
+        keep_running(partial(run_core, feed), relay.is_turning)
     if lost := inbox.status()["queued"]:
         log.warning("stopping with %s OCPP messages relayed but not stored", lost)
     _discard_unwritable_log()

@@ -3,17 +3,16 @@
 import asyncio
 import errno
 import logging
-import os
 import sqlite3
 import time
 from collections.abc import Callable
 
 from agent.clock import Clock
 from agent.daemon import Feed
-from agent.inputs.ocpp.stopping import StopSignal
 from common.errors import InputError, first_of
-from common.service import Supervisor
+from common.service import supervisor
 from common.shell import Shell
+from common.stopping import stop_signal
 from common.storage import DiskError
 from common.tasks import race
 
@@ -39,44 +38,35 @@ def _is_disk_fault(error: BaseException | None) -> bool:
     return False
 
 
-async def _pause(
-    seconds: float, stop: StopSignal, systemd: Supervisor, is_relaying: Callable[[], bool]
-) -> None:
-    stopped, turns = asyncio.Event(), 0
+async def _pause(seconds: float, is_relaying: Callable[[], bool]) -> None:
+    systemd, turns = supervisor(), 0
 
     def progress() -> int:
         nonlocal turns
         turns += is_relaying()
         return turns
 
-    stop.call_then(asyncio.get_running_loop(), stopped.set)
     # The first core may have failed before it could say that it is ready.
     systemd.notify("READY=1\nSTATUS=Relaying OCPP only: the core has stopped")
-    await race(asyncio.sleep(seconds), stopped.wait(), systemd.feed_watchdog(progress))
+    await race(asyncio.sleep(seconds), stop_signal().wait(), systemd.feed_watchdog(progress))
 
 
-def keep_running(
-    run_core: Callable[[Feed], None], stop: StopSignal, is_relaying: Callable[[], bool]
-) -> None:
-    """Until `stop`. Raises only what is wrong with the config, as the first core starts.
+def keep_running(run_core: Callable[[Feed], None], is_relaying: Callable[[], bool]) -> None:
+    """Until told to stop. Raises only what is wrong with the config, as the first core starts.
 
     A stop between cores is followed by one more, which ends at once, to store what is queued.
     """
-    environment, systemd = dict(os.environ), Supervisor.take_from_environment()
-    systemd_variables = {name: environment[name] for name in environment.keys() - os.environ.keys()}
     has_started, retry_s = False, FIRST_RETRY_S
 
     async def note_start(shell: Shell, clock: Clock) -> None:
         nonlocal has_started
-        systemd.notify("STATUS=")
+        supervisor().notify("STATUS=")
         await asyncio.sleep(STARTED_AFTER_S)
         has_started = True
         await asyncio.Event().wait()
 
     while True:
         began_at = time.monotonic()
-        # Each core takes them for itself.
-        os.environ.update(systemd_variables)
         try:
             run_core(note_start)
             return
@@ -86,11 +76,11 @@ def keep_running(
             if not (has_started or is_a_bug or _is_disk_fault(cause)):
                 raise
             log.error("the core has stopped: %s", cause, exc_info=cause if is_a_bug else None)
-        if stop.has_come:
+        if stop_signal().has_come:
             return
         has_started = True
         if time.monotonic() - began_at > STEADY_S:
             retry_s = FIRST_RETRY_S
         log.warning("still relaying; starting the core again in %g s", retry_s)
-        asyncio.run(_pause(retry_s, stop, systemd, is_relaying))
+        asyncio.run(_pause(retry_s, is_relaying))
         retry_s = min(2 * retry_s, LONGEST_RETRY_S)

@@ -5,9 +5,9 @@ import signal
 import pytest
 
 from agent.inputs.ocpp import restarts
-from agent.inputs.ocpp.stopping import catching_stop
 from common.database import naming_errors
 from common.errors import InputError
+from common.stopping import stop_signal
 
 
 @pytest.fixture
@@ -20,13 +20,18 @@ def run(monkeypatch):
 
     def run_steps(*steps):
         remaining = iter(steps)
-        with catching_stop() as stop:
-            restarts.keep_running(lambda feed: next(remaining)(), stop, lambda: True)
+        restarts.keep_running(lambda feed: next(remaining)(), lambda: True)
         assert next(remaining, None) is None
         return pauses
 
     monkeypatch.setattr(restarts, "_pause", pause)
-    return run_steps
+    handlers = {number: signal.getsignal(number) for number in (signal.SIGTERM, signal.SIGINT)}
+    stop_signal()
+    yield run_steps
+    stop_signal.cache_clear()
+    signal.set_wakeup_fd(-1)
+    for number, handler in handlers.items():
+        signal.signal(number, handler)
 
 
 def bug():
@@ -55,10 +60,8 @@ def test_a_bug_is_logged_and_tried_again_ever_more_slowly(run, caplog):
 
 def test_a_stop_that_comes_as_the_core_fails_is_not_lost(run):
     async def fail_on_being_stopped():
-        stopped = asyncio.Event()
-        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stopped.set)
         signal.raise_signal(signal.SIGTERM)
-        await stopped.wait()
+        await stop_signal().wait()
         bug()
 
     assert run(lambda: asyncio.run(fail_on_being_stopped())) == []
