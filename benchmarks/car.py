@@ -11,10 +11,14 @@ from itertools import cycle, islice
 from pathlib import Path
 
 import can
+import msgspec
 
 from benchmarks.report import print_table
+from common import control
+from firmware_sim.battery.packs import AgeingPack
 from firmware_sim.hardware.ecu import DBC_FILE, Ecu
 from firmware_sim.hardware.wires import SocketcandWire
+from firmware_sim.rig import machines
 from firmware_sim.rig import scenario as steps
 from firmware_sim.rig.bench import STRIDE_S, Bench, open_bench
 from firmware_sim.rig.steps import play
@@ -31,7 +35,8 @@ import sys, can, cantools
 database = cantools.database.load_file(sys.argv[1])
 host, port = sys.argv[2].split(":")
 for frame in can.Bus("can0", "socketcand", host=host, port=int(port)):
-    database.decode_message(frame.arbitration_id, frame.data, force_extended_id=frame.is_extended_id)
+    extended = frame.is_extended_id
+    database.decode_message(frame.arbitration_id, frame.data, force_extended_id=extended)
 """
 
 
@@ -45,6 +50,10 @@ def counter(pid: int, file: str, name: str) -> int:
     return next(int(line.split()[1]) for line in lines if line.startswith(f"{name}:"))
 
 
+def memory_mb(pid: int, name: str = "VmHWM") -> float:
+    return counter(pid, "status", name) * 1024 / 1e6
+
+
 @asynccontextmanager
 async def bench_of(tick_s: float, stations: int) -> AsyncIterator[Bench]:
     sites = (
@@ -52,7 +61,9 @@ async def bench_of(tick_s: float, stations: int) -> AsyncIterator[Bench]:
         for n in range(stations)
     )
     van = steps.Vehicle(id="van-1", at=HOME, charge_level=0.6)
-    scenario = steps.Scenario(format=1, tick_s=tick_s, vehicles=(van,), stations=(*sites,))
+    scenario = steps.Scenario(
+        format=1, tick_s=tick_s, vehicles=(van,), spare_vehicles=4, stations=(*sites,)
+    )
     with tempfile.TemporaryDirectory() as folder:
         async with open_bench(scenario, Path(folder, "f"), Path(folder)) as bench:
             yield bench
@@ -105,11 +116,29 @@ async def load() -> None:
         rows = []
         for name, frames in mixes.items():
             ours = await share_of_a_core(van.daemon.pid, frames, van.send)
-            peak_mb = counter(van.daemon.pid, "status", "VmHWM") * 1024 / 1e6
-            rows.append([name, peak_mb, ours, await peers_share(frames)])
+            rows.append([name, memory_mb(van.daemon.pid), ours, await peers_share(frames)])
         assert not (await van.status())["inputs"]["can"]["bad"]
     headers = ["Frames that the profile names", "Peak MB", "% of a core", "Decoding alone, %"]
     print_table(f"The vehicle agent at {FRAMES_PER_S} frames a second", headers, rows)
+
+
+async def learning() -> None:
+    """With half a year of windows, an update from the training child, and an upload."""
+    async with bench_of(tick_s=0.25, stations=1) as bench:
+        (van,) = bench.vehicles
+        operator = bench.folder / "operator" / "config.toml"
+        await machines.run(*machines.COMMAND, "battery", "publish", "--config", operator)
+        with control.connect(bench.folder / van.name / "control.sock") as ask:
+            for samples in AgeingPack(0).days_before(bench.now(), 180):
+                ask(msgspec.json.encode(samples))
+        await play(bench, steps.Charge(to_level=0.7, wait=False))
+        await play(bench, steps.Wait(minutes=10))
+        await play(
+            bench, steps.Expect(of=van.name, ask="health", value="training.has_update", equals=True)
+        )
+        await play(bench, steps.FinishRound())
+        row = [memory_mb(van.daemon.pid), memory_mb(van.daemon.pid, "VmRSS")]
+    print_table("The vehicle agent through training and a round", ["Peak MB", "MB after"], [row])
 
 
 async def writes() -> None:
@@ -149,4 +178,5 @@ async def writes() -> None:
 def run() -> None:
     require_mosquitto()
     asyncio.run(load())
+    asyncio.run(learning())
     asyncio.run(writes())

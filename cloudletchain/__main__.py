@@ -1,5 +1,28 @@
-"""`python -m cloudletchain`."""
+"""The entry point, also as `python -m cloudletchain`."""
 
-from cloudletchain.cli import main
+import sys
+from pathlib import Path
 
-main()
+from cloudletchain import running
+from common.errors import InputError, first_of
+
+
+def main() -> None:
+    try:
+        match sys.argv[1:]:
+            # The parser takes 10 MB, which a daemon would hold for good.
+            case ["agent", "run", "--config", config]:
+                running.run_agent(Path(config))
+            case ["node", "run", "--config", config]:
+                running.run_node(Path(config))
+            case _:
+                from cloudletchain.cli import app
+
+                app()
+    except* InputError as errors:
+        print(f"cloudletchain: {first_of(errors)}", file=sys.stderr)
+        sys.exit(2)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,7 +1,5 @@
 """The `cloudletchain` command. Each subcommand imports what it needs only when it runs."""
 
-import sys
-
 import typer
 
 from cloudletchain import daemons, membership, simulations, upkeep
@@ -11,7 +9,6 @@ from cloudletchain.doctor import doctor
 from cloudletchain.init import init
 from cloudletchain.ledger import ledger
 from cloudletchain.rig import rig
-from common.errors import InputError, first_of
 
 app = typer.Typer(
     help="Sends electric and hybrid cars to the station that costs them least, learning privately.",
@@ -29,11 +26,3 @@ for command in (
     app.command()(command)
 for group in (daemons.agent, daemons.node, audit, ledger, battery, rig):
     app.add_typer(group)
-
-
-def main() -> None:
-    try:
-        app()
-    except* InputError as errors:
-        print(f"cloudletchain: {first_of(errors)}", file=sys.stderr)
-        sys.exit(2)

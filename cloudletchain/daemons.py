@@ -1,6 +1,5 @@
 """The commands that run a daemon, or talk to one over its control socket."""
 
-import logging
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -10,7 +9,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from cloudletchain import options
+from cloudletchain import options, running
 from common.errors import InputError
 
 agent = typer.Typer(name="agent", help="A vehicle's or a station's agent.", no_args_is_help=True)
@@ -26,32 +25,20 @@ def asking(config: Path, *roles: str) -> Iterator[Callable[[object], Any]]:
 
     from common import control
 
-    with control.connect(options.load_role(config, *roles).socket_file) as ask:
+    with control.connect(running.load_role(config, *roles).socket_file) as ask:
         yield lambda sent: ask(sent if isinstance(sent, bytes) else msgspec.json.encode(sent))
 
 
 @agent.command("run")
 def run_agent(config: options.ConfigFile) -> None:
     """Run the agent until it is stopped."""
-    options.log_to_stderr(logging.INFO)
-    loaded = options.load_role(config, "vehicle", "station")
-    if loaded.role == "vehicle":
-        from agent.vehicle.daemon import run_vehicle
-
-        run_vehicle(loaded)
-    else:
-        from agent.station.daemon import run_station
-
-        run_station(loaded)
+    running.run_agent(config)
 
 
 @node.command("run")
 def run_node(config: options.ConfigFile) -> None:
     """Run the cloudlet, and its broker, until it is stopped."""
-    from cloudlet.daemon import run_cloudlet
-
-    options.log_to_stderr(logging.INFO)
-    run_cloudlet(options.load_role(config, "cloudlet"))
+    running.run_node(config)
 
 
 def _in_words(value: object) -> str:
@@ -116,7 +103,7 @@ def import_visits(
     from cloudletchain import importing
 
     choice = importing.Choice(point or [], user or [], stations or [])
-    loaded = options.load_role(config, "vehicle", "station")
+    loaded = running.load_role(config, "vehicle", "station")
     report = importing.import_log(loaded, importing.read_log(file, date_order, timezone), choice)
     if as_json:
         options.print_json(report)

@@ -1,15 +1,15 @@
 """What the commands share: common options, and the way that results are printed."""
 
-import logging
 import sys
 import tempfile
 from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from cloudletchain.running import load_role
 from common.errors import InputError
 
 if TYPE_CHECKING:
@@ -38,20 +38,6 @@ def require_range(option: str, value: float, low: float, high: float) -> None:
     """Unlike typer's own bounds, this also refuses NaN."""
     if not low <= value <= high:
         raise InputError(f"{option} {value:g}: must be from {low:g} to {high:g}")
-
-
-def load_role(path: Path, *roles: str) -> Any:
-    """The config, which must be of one of these roles."""
-    from agent.config import StationConfig, VehicleConfig
-    from cloudlet.config import CloudletConfig
-    from cloudletchain.operator.config import OperatorConfig
-    from common.config import load_config
-
-    config = load_config(path, VehicleConfig | StationConfig | CloudletConfig | OperatorConfig)
-    if config.role not in roles:
-        wanted = " or ".join(roles)
-        raise InputError(f"{path}: its role is {config.role}, and this command needs {wanted}")
-    return config
 
 
 def parse_broker(option: str, address: str) -> "Broker":
@@ -101,11 +87,6 @@ def new_results_folder(command: str, parent: Path | None) -> Path:
         return Path(tempfile.mkdtemp(prefix=f"cloudletchain-{command}-", dir=parent)).absolute()
     except OSError as error:
         raise InputError(f"{parent}: {error.strerror}") from None
-
-
-def log_to_stderr(level: int) -> None:
-    # No time stamps: journald adds its own.
-    logging.basicConfig(level=level, format="%(levelname)s %(name)s: %(message)s")
 
 
 def print_json(result: object) -> None:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Literal, TypeVar
 
 import typer
 
-from cloudletchain import options
+from cloudletchain import options, running
 from common.errors import InputError
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ def with_broker(run: Callable[["Broker"], Awaitable[T]], *, logs: bool = True) -
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     wanted = 8192 if hard == resource.RLIM_INFINITY else min(8192, hard)
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
-    options.log_to_stderr(logging.WARNING if logs else logging.CRITICAL)
+    running.log_to_stderr(logging.WARNING if logs else logging.CRITICAL)
     return asyncio.run(main())
 
 

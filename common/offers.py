@@ -76,7 +76,7 @@ def stop_costs(
     per_min = value_of_time_per_hour / 60
     return Costs(
         energy=amount * product.price,
-        fees=site.visit_fee,
+        fees=site.visit_fee + site.service_per_hour * service_min / 60,
         parking=site.parking_per_hour * (wait_min + service_min) / 60,
         driving=drive_min * per_min,
         waiting=wait_min * per_min,

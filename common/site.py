@@ -81,6 +81,8 @@ class Site(Record, frozen=True):
     timezone: Name = "UTC"
     visit_fee: Money = 0.0
     parking_per_hour: Money = 0.0
+    # Unlike parking, it is not due while the car waits.
+    service_per_hour: Money = 0.0
 
     def __post_init__(self) -> None:
         if any(product.kind != self.kind for bank in self.banks for product in bank.products):

@@ -20,22 +20,27 @@ DEVIATIONS = 9.0
 SLICES = 100_000
 
 
+def _on_grid(losses: Floats, density: Floats) -> Floats:
+    """Each is shared between its neighbours so that E[exp(-loss)] is kept, which errs safely."""
+    below = np.floor(losses / SPACING).astype(int)
+    upper = np.expm1(below * SPACING - losses) / math.expm1(-SPACING)
+    places = np.concatenate([below, below + 1]) % POINTS
+    shares = np.concatenate([1 - upper, upper]) * np.tile(density, 2)
+    return np.bincount(places, shares, POINTS).astype(np.float64)
+
+
 def _loss_distributions(noise_multiplier: float, sample_rate: float) -> tuple[Floats, ...]:
-    reach = DEVIATIONS * noise_multiplier
-    outputs = np.linspace(-reach, 1 + reach, SLICES)
-    without, shifted = (np.exp(-0.5 * ((outputs - at) / noise_multiplier) ** 2) for at in (0, 1))
-    within = (1 - sample_rate) * without + sample_rate * shifted
-    loss = np.log(within / without)
-
-    def on_grid(losses: Floats, density: Floats) -> Floats:
-        # Shared between its neighbours so that E[exp(-loss)] is kept, which errs on the safe side.
-        below = np.floor(losses / SPACING).astype(int)
-        upper = np.expm1(below * SPACING - losses) / math.expm1(-SPACING)
-        places = np.concatenate([below, below + 1]) % POINTS
-        shares = np.concatenate([1 - upper, upper]) * np.tile(density / density.sum(), 2)
-        return np.bincount(places, shares, POINTS).astype(np.float64)
-
-    return on_grid(loss, within), on_grid(-loss, without)
+    reach, removed, added = DEVIATIONS * noise_multiplier, np.zeros(POINTS), np.zeros(POINTS)
+    # In parts, which spares a small board 10 MB.
+    for outputs in np.array_split(np.linspace(-reach, 1 + reach, SLICES), 10):
+        without, shifted = (
+            np.exp(-0.5 * ((outputs - at) / noise_multiplier) ** 2) for at in (0, 1)
+        )
+        within = (1 - sample_rate) * without + sample_rate * shifted
+        loss = np.log(within / without)
+        removed += _on_grid(loss, within)
+        added += _on_grid(-loss, without)
+    return removed / removed.sum(), added / added.sum()
 
 
 @lru_cache(maxsize=256)

@@ -21,11 +21,10 @@ from agent.audit.demands import battery_refusal, station_refusal
 from agent.audit.noise import Draws, noise_fault, prints_of
 from agent.audit.steps import draws_of, training_fault
 from agent.audit.verdicts import Subject, Verdicts
-from agent.battery.job import Job, Steps
+from agent.battery.job import Job, Steps, update_from
 from agent.config import PrivacyDemands
 from common import receipts
-from common.battery.published import floats_of
-from common.battery.training_terms import TrainingTerms, update_of
+from common.battery.training_terms import TrainingTerms
 from common.context import Cleared, Context
 from common.crypto import masking
 from common.crypto.paillier import Encryptor, encryptor_for
@@ -155,7 +154,7 @@ class Gate:
             raise BlockedError(refusal.detail)
         self._pass("battery update", training_fault(steps, job, self._earlier_prints))
         self._remember(self._prints, draws_of(steps, terms), steps[0].tensors)
-        values = update_of(np.stack([floats_of(step.noised) for step in steps]))
+        values = update_from(steps)
         update = ClearedUpdate(model, terms, values.astype("<i4").tobytes())
         self._cleared[BATTERY_UPDATE] = digest_of(update)
         self.verdicts.passed(

@@ -58,13 +58,14 @@ def _size_faults(
 
 
 def _shape_faults(draws: Draws) -> Iterator[Fault]:
-    sizes, (steps, length) = np.abs(draws), draws.shape
-    bare, chance = np.count_nonzero(sizes < BARE, axis=1), math.erf(BARE / math.sqrt(2))
+    bounds, (steps, length) = (BARE, *SHAPE_AT), draws.shape
+    under = [[np.count_nonzero(sizes < bound) for bound in bounds] for sizes in map(np.abs, draws)]
+    (bare, *within), chance = np.array(under).T, math.erf(BARE / math.sqrt(2))
     for count, total in ((bare.sum(), draws.size), (bare.max(), length)):
         if is_too_many(count, total, chance, steps + 1):
             yield Fault("bare", f"{count:,} of {total:,} values have no noise")
-    for bound in SHAPE_AT:
-        count, chance = int(np.count_nonzero(sizes < bound)), math.erf(bound / math.sqrt(2))
+    for bound, counts in zip(SHAPE_AT, within, strict=True):
+        count, chance = int(counts.sum()), math.erf(bound / math.sqrt(2))
         if _count_surprise(count, draws.size, chance) > _surprise(2 * len(SHAPE_AT)):
             share = count / draws.size
             yield Fault(
@@ -97,7 +98,8 @@ def _faults(
     draws: Draws, tensors: Sequence[int], earlier: bytes, shortfall_rate: float
 ) -> Iterator[Fault]:
     starts = np.cumsum(tensors) - tensors
-    energies = np.add.reduceat(np.square(draws, dtype=np.float64), starts, axis=1)
+    # A step at a time, here and for the shape, as a small board has no room for copies of all.
+    energies = np.array([np.add.reduceat(np.square(row, dtype=float), starts) for row in draws])
     if not np.isfinite(energies).all():
         yield Fault("finite", "the noise, or what it was added to, is not finite")
     yield from _size_faults(energies.sum(axis=1), draws.shape[1], shortfall_rate)

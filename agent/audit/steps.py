@@ -56,8 +56,10 @@ def _removal_fault(step: Step) -> Fault | None:
 
 
 def draws_of(steps: Steps, terms: TrainingTerms) -> Draws:
-    added = np.array([floats_of(step.noised) - floats_of(step.clipped) for step in steps])
-    return added / np.float32(terms.noise_multiplier * CLIP_NORM)
+    deviation = np.float32(terms.noise_multiplier * CLIP_NORM)
+    rows = ((floats_of(step.noised) - floats_of(step.clipped)) / deviation for step in steps)
+    draws: Draws = np.fromiter(rows, f"({SMALL.parameters},)f4", len(steps))
+    return draws
 
 
 def training_fault(steps: Steps, job: Job, earlier: bytes = b"") -> Fault | None:

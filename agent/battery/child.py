@@ -9,7 +9,7 @@ from pathlib import Path
 
 import msgspec
 
-from agent.battery.job import LENGTH_BYTES, Job, Steps
+from agent.battery.job import LENGTH_BYTES, Job, Step, Steps, framed
 from agent.vehicle.core import VehicleCore
 from common.shell import Shell
 
@@ -45,15 +45,18 @@ async def training_child() -> AsyncIterator[Train]:
     )
     _give_up_first_when_memory_runs_out(child.pid)
 
+    async def read_step() -> Step:
+        assert child.stdout is not None
+        length = int.from_bytes(await child.stdout.readexactly(LENGTH_BYTES))
+        return msgspec.msgpack.decode(await child.stdout.readexactly(length), type=Step)
+
     async def train(job: Job) -> Steps:
         assert child.stdin is not None
-        assert child.stdout is not None
-        encoded = msgspec.msgpack.encode(job)
-        child.stdin.write(len(encoded).to_bytes(LENGTH_BYTES) + encoded)
+        child.stdin.write(framed(job))
         try:
             async with asyncio.timeout(TIMEOUT_S):
-                length = int.from_bytes(await child.stdout.readexactly(LENGTH_BYTES))
-                return msgspec.msgpack.decode(await child.stdout.readexactly(length), type=Steps)
+                # One by one: all together they would be in memory three times over.
+                return tuple([await read_step() for _ in range(job.terms.steps)])
         except (EOFError, TimeoutError, ValueError):
             raise TrainingError("the training process ended or hung without a result") from None
 

@@ -1,6 +1,9 @@
 """What passes between the agent and its training child."""
 
-from common.battery.training_terms import TrainingTerms
+import msgspec
+
+from common.battery.published import floats_of
+from common.battery.training_terms import TrainingTerms, Update, update_of
 from common.site import Record
 
 LENGTH_BYTES = 4
@@ -30,3 +33,12 @@ class Step(Record, frozen=True):
 
 
 Steps = tuple[Step, ...]
+
+
+def framed(record: Job | Step) -> bytes:
+    encoded = msgspec.msgpack.encode(record)
+    return len(encoded).to_bytes(LENGTH_BYTES) + encoded
+
+
+def update_from(steps: Steps) -> Update:
+    return update_of(floats_of(step.noised) for step in steps)

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from cloudletchain import options
+from cloudletchain import options, running
 from cloudletchain.daemons import asking
 from common.errors import InputError
 
@@ -64,7 +64,7 @@ def clear(
     timeout_s: options.Timeout = options.DEFAULT_TIMEOUT_S,
 ) -> None:
     """Let an agent upload again after a failed audit: on the device, or as the operator."""
-    is_operator = options.load_role(config, "vehicle", "station", "operator").role == "operator"
+    is_operator = running.load_role(config, "vehicle", "station", "operator").role == "operator"
     if is_operator != (device is not None):
         raise InputError("name a device with the operator's config, and none with an agent's")
     if device is not None:

@@ -10,7 +10,7 @@ from typing import Any
 
 from agent.config import StationConfig, VehicleConfig
 from cloudlet.config import CloudletConfig
-from cloudletchain import options
+from cloudletchain import running
 from cloudletchain.doctor import car, files, learning, peers, station, stored, timekeeping
 from cloudletchain.member_files import STARTER_CAR
 from common import control
@@ -85,7 +85,7 @@ def _check_member(
 
 def examine(path: Path, wait_s: float) -> Iterator[Finding]:
     try:
-        config: AnyConfig = options.load_role(path, "vehicle", "station", "cloudlet")
+        config: AnyConfig = running.load_role(path, "vehicle", "station", "cloudlet")
     except InputError as error:
         remedy = "Correct it; docs/reference.md has every key."
         if not os.access(path, os.R_OK):

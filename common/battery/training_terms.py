@@ -1,5 +1,6 @@
 """What a round of DP-SGD is, for the car that runs it and the cloudlet that averages it."""
 
+from collections.abc import Iterable
 from typing import Annotated
 
 import numpy as np
@@ -48,8 +49,8 @@ def is_asked(federation_id: str, round_number: int, fleet_size: int, car: str) -
     return lot % fleet_size < EXPECTED_UPDATES
 
 
-def update_of(noised_gradients: Floats) -> Update:
-    total = noised_gradients.sum(axis=0, dtype=np.float64) * SCALE
+def update_of(noised_gradients: Iterable[Floats]) -> Update:
+    total = np.asarray(sum(each.astype(np.float64) for each in noised_gradients)) * SCALE
     update: Update = np.rint(total).clip(-LARGEST_VALUE, LARGEST_VALUE).astype(np.int32)
     return update
 

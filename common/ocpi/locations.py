@@ -160,7 +160,7 @@ def _with_banks(
 
     def terms(outlet: _Outlet) -> Terms:
         alike = next((each for each in sold if each.name == outlet.plug), sold[0])
-        return outlet.terms or Terms(alike.price, site.visit_fee, site.parking_per_hour)
+        return outlet.terms or Terms(alike.price, site.visit_fee, site.service_per_hour)
 
     def product(outlet: _Outlet) -> Product:
         beyond = terms(outlet).typical_cost(outlet.supply) - shared.typical_cost(outlet.supply)
@@ -177,7 +177,7 @@ def _with_banks(
     left_out["too many kinds"] += len(outlets) - len(points)
     banks = tuple(Bank(len(alike[products]), products) for products in kept)
     fee, per_hour = round(shared.per_visit, 4), round(shared.per_hour, 4)
-    return replace(site, banks=banks, visit_fee=fee, parking_per_hour=per_hour), points
+    return replace(site, banks=banks, visit_fee=fee, service_per_hour=per_hour), points
 
 
 def _name_of(location: Location) -> str:

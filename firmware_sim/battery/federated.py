@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from agent.battery.job import Job
+from agent.battery.job import Job, update_from
 from agent.battery.trainee import KEPT_WINDOWS
 from agent.battery.training.dp_sgd import run_job
 from common.battery.acceptance import excess_error
 from common.battery.health import HealthModel
-from common.battery.published import bytes_of, floats_of
-from common.battery.training_terms import TrainingTerms, averaged, update_of
+from common.battery.published import bytes_of
+from common.battery.training_terms import TrainingTerms, averaged
 from firmware_sim.battery.check_set import check_set
 from firmware_sim.battery.scoring import Trial
 
@@ -27,9 +27,7 @@ def rounds_of(
     while True:
         jobs = (Job(terms, bytes_of(model.weights), *each) for each in held)
         runs = (run_job(job, noise_multiplier=noise_multiplier) for job in jobs)
-        updates = [
-            update_of(np.stack([floats_of(step.noised) for step in steps])) for steps in runs
-        ]
+        updates = [update_from(steps) for steps in runs]
         new = model.holding(averaged(model.weights, np.sum(updates, axis=0), len(updates), terms))
         if excess_error(new, model, first, checks, terms) <= 0:
             model = new

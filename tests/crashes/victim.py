@@ -9,6 +9,7 @@ import numpy as np
 
 from agent import light_client
 from agent.battery import child
+from agent.battery.job import update_from
 from agent.config import StationConfig, VehicleConfig
 from agent.station.daemon import run_station
 from agent.station.receipts import ReceiptDesk
@@ -18,7 +19,6 @@ from cloudlet.config import CloudletConfig
 from cloudlet.daemon import run_cloudlet
 from common import database, storage, wire
 from common.battery.published import floats_of
-from common.battery.training_terms import update_of
 from common.config import load_config
 from common.core import Core
 from common.model.layout import Layout
@@ -96,7 +96,7 @@ def log_training(folder, *, uses_torch):
 
     async def train(job):
         steps = await train_in_child(job) if uses_torch else honest_steps(job.terms)
-        values = update_of(np.stack([floats_of(step.noised) for step in steps]))
+        values = update_from(steps)
         windows = floats_of(job.windows).reshape(len(floats_of(job.health)), -1)
         entry = {
             "update": fingerprint(values.astype("<i4").tobytes()),

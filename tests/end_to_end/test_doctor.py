@@ -13,7 +13,7 @@ from cloudletchain.cli import app
 from cloudletchain.doctor.examination import examine
 from cloudletchain.doctor.peers import Survey
 from cloudletchain.doctor.timekeeping import check_clock
-from cloudletchain.options import load_role
+from cloudletchain.running import load_role
 from common.config import load_membership
 from common.context import Context
 from common.schedule import DAY_S

@@ -4,7 +4,7 @@ import shutil
 import pytest
 
 from agent.config import VehicleConfig
-from cloudletchain.options import load_role
+from cloudletchain.running import load_role
 from common.config import load_config, load_genesis, load_identity
 from common.errors import InputError
 from tests.support import REPOSITORY

@@ -6,7 +6,7 @@ import sys
 import msgspec
 import torch
 
-from agent.battery.job import LENGTH_BYTES, Job
+from agent.battery.job import LENGTH_BYTES, Job, framed
 from agent.battery.training.dp_sgd import run_job
 
 # It must not hold up the agent, nor the car's other work.
@@ -16,6 +16,6 @@ torch.set_num_threads(1)
 torch.backends.mkldnn.enabled = False  # type: ignore[assignment]
 while length := sys.stdin.buffer.read(LENGTH_BYTES):
     job = msgspec.msgpack.decode(sys.stdin.buffer.read(int.from_bytes(length)), type=Job)
-    steps = msgspec.msgpack.encode(run_job(job, noise_multiplier=job.terms.noise_multiplier))
-    sys.stdout.buffer.write(len(steps).to_bytes(LENGTH_BYTES) + steps)
+    steps = run_job(job, noise_multiplier=job.terms.noise_multiplier)
+    sys.stdout.buffer.writelines(map(framed, steps))
     sys.stdout.buffer.flush()

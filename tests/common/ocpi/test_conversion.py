@@ -58,7 +58,7 @@ def test_each_connector_keeps_its_own_cost_though_a_site_has_one_fee():
         tariff("rapid", element(ENERGY=0.5, FLAT=3, TIME=1)),
         tariff("slow", element(ENERGY=0.2, FLAT=1, TIME=2, PARKING_TIME=9)),
     ).site
-    assert (site.visit_fee, site.parking_per_hour) == (1, 1)
+    assert (site.visit_fee, site.service_per_hour) == (1, 1)
     assert [bank.products[0].price for bank in site.banks] == [0.6, 0.3]
 
 

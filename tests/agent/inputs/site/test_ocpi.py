@@ -143,11 +143,11 @@ async def test_a_tariffs_fee_and_time_reach_a_drivers_costs(agent, operator, wat
     priced = element(ENERGY=0.5, FLAT=1, TIME=5, vat=20)
     operator.lists["tariffs"] = [tariff("rapid", priced), tariff("slow", priced)]
     await watch_for(operator).poll()
-    site, times = agent.offer().site, {"drive_min": 0, "wait_min": 0, "service_min": 40}
+    site, times = agent.offer().site, {"drive_min": 0, "wait_min": 20, "service_min": 40}
     costs = stop_costs(
         site, site.banks[1].products[0], amount=30, **times, value_of_time_per_hour=0
     )
-    assert (costs.energy, costs.fees, costs.parking) == pytest.approx((18, 1.2, 4))
+    assert (costs.energy, costs.fees, costs.parking) == pytest.approx((18, 1.2 + 4, 0))
 
 
 async def test_prices_follow_the_tariffs_and_the_clock_until_the_news_is_stale(
