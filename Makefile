@@ -3,13 +3,16 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test lint simulate bench arm-wheels
+.PHONY: demo test lint simulate crashes bench arm-wheels
 
 demo: .venv/base
 	$(BIN)/cloudletchain demo $(ARGS)
 
+# The tests start hundreds of processes, which must not each compile the source. And many of them
+# mostly wait, so there are more workers than a small machine has cores.
 test: .venv/dev
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+	$(BIN)/python -m compileall -q agent cloudlet cloudletchain common firmware_sim
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: .venv/dev
 	$(BIN)/ruff check .
@@ -19,6 +22,9 @@ lint: .venv/dev
 
 simulate: .venv/dev
 	$(BIN)/python -m tests.simulator --seeds 10000 $(ARGS)
+
+crashes: .venv/dev
+	$(BIN)/python -m tests.crashes --kills 100 $(ARGS)
 
 # Fails unless every base dependency, as pinned, has a 64-bit ARM wheel for glibc 2.28.
 ARM_PYTHONS ?= 3.11 3.12 3.13 3.14

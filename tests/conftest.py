@@ -76,3 +76,8 @@ async def either_broker(request):
     else:
         async with embedded_broker() as config:
             yield config
+
+
+def pytest_collection_modifyitems(items):
+    """The long ones first, so that the short ones even the workers out at the end."""
+    items.sort(key=lambda item: "end_to_end" not in item.nodeid)

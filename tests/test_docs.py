@@ -10,6 +10,7 @@ import typer
 from agent.audit.log import AuditLog
 from agent.battery.report import HealthReport
 from agent.config import StationConfig, VehicleConfig
+from agent.inputs.car.profile import Profile
 from agent.station.core import StationCore
 from agent.vehicle.core import VehicleCore
 from agent.vehicle.ranking import RankedList
@@ -21,6 +22,7 @@ from common.kinds import MESSAGE_KINDS
 from firmware_sim.audit.drill import DrillResult
 from firmware_sim.demo.run import DemoResult
 from firmware_sim.fit.run import FitResult
+from firmware_sim.rig.scenario import Scenario, load_scenario
 from tests.support import REPOSITORY
 
 REFERENCE = (REPOSITORY / "docs" / "reference.md").read_text()
@@ -78,3 +80,18 @@ def test_links_and_module_names_lead_somewhere(page):
     linked = [page.parent / target for target in re.findall(r"]\((?!http)([^)#]+)", text)]
     named = [REPOSITORY / path for path in re.findall(r"`(\w+/[\w/]+\.py)`", text)]
     assert [path for path in linked + named if not path.exists()] == []
+
+
+def test_every_key_of_a_scenario_and_a_profile_is_listed():
+    for kind, page in ((Scenario, "rig.md"), (Profile, "vehicle-inputs.md")):
+        text, (_, types) = (
+            (REPOSITORY / "docs" / page).read_text(),
+            msgspec.json.schema_components([kind]),
+        )
+        keys = {key for each in types.values() for key in each["properties"]}
+        assert [key for key in keys if not re.search(rf"[`[]{key}[`\]]|\b{key} = ", text)] == []
+
+
+def test_the_manuals_scenario_loads(write):
+    example = re.search(r"```toml\n(.*?)```", (REPOSITORY / "docs/rig.md").read_text(), re.S)[1]
+    assert len(load_scenario(write(example, name="example.toml")).steps) == 4

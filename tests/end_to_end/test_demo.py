@@ -1,48 +1,13 @@
-import json
-import subprocess
-import sys
-from pathlib import Path
-
 import pytest
 
-from agent.battery.child import can_train
-from tests.support import REPOSITORY
+from tests.support.demo import check_result
 from tests.support.processes import cli, cli_json, refusal
 
-CAN_TRAIN = can_train()
 STATIONS = (
     "id,site,latitude,longitude,power_kw",
     "A,<b>Mill</b> [red]Yard,56.46,-2.97,50",
     "B,Quay,56.47,-2.99,7",
 )
-
-
-def check_result(result, rounds, cohort, cloudlets=4, trains=CAN_TRAIN):
-    costs = [entry["total_cost"] for entry in result["ranked"]]
-    assert costs == sorted(costs)
-    assert {entry["kind"] for entry in result["ranked"]} == {"charger", "fuel"}
-    assert {entry["model_round"] for entry in result["ranked_before"]} == {-1}
-    assert {entry["model_round"] for entry in result["ranked"]} == {rounds - 1}
-    assert (result["rounds"], result["dropped_messages"], len(result["ledgers"])) == (
-        rounds,
-        0,
-        cloudlets,
-    )
-    assert [each["cohort_size"] for each in result["round_summaries"]] == [cohort] * rounds
-    verdicts = [each["battery_verdict"] for each in result["round_summaries"]]
-    assert set(verdicts) <= ({"accepted", "worse"} if trains else {None})
-    assert len(result["batteries"]) == 6
-    for each in result["batteries"]:
-        assert each["report"]["soh"] == pytest.approx(each["true_soh"], abs=0.08)
-        assert each["report"]["training"]["updates_sent"] == rounds * trains
-    for ledger in result["ledgers"]:
-        verdict = cli_json("ledger", "verify", ledger)
-        assert (verdict["valid"], verdict["height"], verdict["head"]) == (
-            True,
-            4 * rounds + 1 if trains else 3 * rounds,
-            result["head"],
-        )
-    assert "after learning" in Path(result["report"]).read_text()
 
 
 def test_the_demo_learns_from_the_dundee_log(published, tmp_path):
@@ -104,29 +69,3 @@ def test_a_log_that_cannot_be_replayed_gets_one_clear_message(write, visit, caus
     log = write("point,start,end,energy_kwh", visit, name="log.csv")
     assert cause in refusal("demo", "--visits", log, "--stations", write(*STATIONS))
     assert "go together" in refusal("demo", "--visits", log)
-
-
-@pytest.mark.install
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_installed_outside_the_checkout_the_demo_runs(tmp_path, source):
-    def run(*command):
-        return subprocess.run(command, cwd=tmp_path, check=True, stdout=subprocess.PIPE).stdout
-
-    if source == "wheel":
-        run(sys.executable, "-m", "build", "--outdir", "dist", REPOSITORY)
-        (requirement,) = tmp_path.glob("dist/*.whl")
-    else:
-        requirement = f"git+{REPOSITORY.as_uri()}"
-    run(sys.executable, "-m", "venv", "env")
-    # The wheel gets the pinned versions, and the other whatever a user would get today.
-    pins = ["--constraint", REPOSITORY / "constraints.txt"] if source == "wheel" else []
-    run(tmp_path / "env/bin/pip", "install", "--quiet", *pins, requirement)
-    result = json.loads(run(tmp_path / "env/bin/cloudletchain", "demo", "--json", "--out", "."))
-    check_result(result, rounds=2, cohort=50, trains=False)
-    training = ("battery", "train", "--out", "model")
-    refused = subprocess.run([tmp_path / "env/bin/cloudletchain", *training], capture_output=True)
-    assert b"needs the `train` extra" in refused.stderr
-    assert (
-        result["charging_time_error_min"]["private"]
-        < 0.7 * result["charging_time_error_min"]["nameplate"]
-    )
