@@ -9,6 +9,7 @@ from common.endpoints import Endpoint, split
 from common.site import Record
 
 GPSD = "127.0.0.1:2947"
+USUAL_BAUD = 9600
 
 
 class CanInput(Record, frozen=True, kw_only=True):
@@ -38,11 +39,13 @@ class GpsInput(Record, frozen=True, kw_only=True):
     gpsd: Endpoint | None = None
     nmea_server: Endpoint | None = None
     nmea_device: Path | None = None
-    baud: Annotated[int, Meta(ge=300, le=4_000_000)] = 9600
+    baud: Annotated[int, Meta(ge=300, le=4_000_000)] = USUAL_BAUD
 
     def __post_init__(self) -> None:
         if sum(each is not None for each in (self.gpsd, self.nmea_server, self.nmea_device)) > 1:
             raise ValueError("give one of `gpsd`, `nmea_server` and `nmea_device`")
+        if self.baud != USUAL_BAUD and self.nmea_device is None:
+            raise ValueError("`baud` is only for an `nmea_device`")
         split(self.server)
 
     @property

@@ -112,7 +112,7 @@ class Decoder:
         for field in [] if is_bad or frame.is_remote_frame else fields:
             try:
                 value = field.read(data)
-            except DecodeError:
+            except (DecodeError, OverflowError):
                 value = math.nan
             low, high = CREDIBLE[field.quantity]
             if value is not None and low <= value <= high:

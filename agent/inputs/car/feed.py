@@ -28,10 +28,10 @@ class CarFeed(Duty):
         self._visits: Counter[str] = Counter()
 
     def _hand_over(self, event: Event) -> None:
-        if isinstance(event, BatterySamples):
-            if self._config.battery is None:
-                return
-            # In the same commit, so that no boot goes back behind these samples.
+        if isinstance(event, BatterySamples) and self._config.battery is None:
+            return
+        if isinstance(event, BatterySamples | VisitMade):
+            # In the same commit, so that no boot goes back behind it.
             self._clock.save()
         try:
             self._shell.handle(event)
@@ -42,8 +42,9 @@ class CarFeed(Duty):
         if isinstance(event, VisitMade):
             self._visits[event.kind] += 1
 
-    def _look(self) -> None:
-        for event in self._sensors.observer.events(uptime(), self._clock.date(0.0)):
+    def _look(self, *, is_last: bool = False) -> None:
+        observer = self._sensors.observer
+        for event in observer.events(uptime(), self._clock.date(0.0), is_last=is_last):
             self._hand_over(event)
 
     async def _keep_looking(self) -> None:
@@ -59,9 +60,8 @@ class CarFeed(Duty):
         try:
             await race(sensors.run(), self._keep_looking())
         except asyncio.CancelledError:
-            sampler = sensors.observer.sampler
-            if samples := sampler.take(uptime(), self._clock.date(0.0), is_last=True):
-                self._hand_over(samples)
+            # A board that goes off with the ignition cannot wait to see if a charge goes on.
+            self._look(is_last=True)
             raise
 
     def status(self) -> Mapping[str, object]:

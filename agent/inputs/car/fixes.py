@@ -28,6 +28,8 @@ def _checked(latitude: float, longitude: float, speed: float | None, at: datetim
 
 def from_nmea(line: bytes) -> Fix | None:
     """RMC has all that is needed, and every receiver sends it. Raises ValueError."""
+    # A receiver's binary messages have no line ends, so they run into the next sentence.
+    line = line[max(0, line.rfind(b"$")) :]
     if line[3:7] != b"RMC," or line.startswith(b"$P"):
         return None
     sentence = pynmea2.parse(line.decode("ascii"), check=True)

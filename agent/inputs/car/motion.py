@@ -6,8 +6,11 @@ from collections import deque
 from agent.inputs.car.fixes import Fix
 from common.geo import distance_km
 
-# A parked receiver wanders by less than these.
+# A forecourt, or a queue for a charger, is no larger. Nor is the wander of a parked receiver.
+SAME_PLACE_KM = 0.15
+# Its speed wanders by less than this.
 STANDING_KMH = 5.0
+# On the move, the way is measured in steps of this much.
 HOP_KM = 0.05
 # The GPS's speed takes over once the bus has given none for this long.
 BUS_SPEED_S = 15.0
@@ -37,13 +40,16 @@ class Motion:
         self._go_on(kmh, at)
 
     def note_fix(self, fix: Fix, at: float) -> None:
-        anchor, anchor_km = self._anchor or (fix, self._km)
-        if (hop_km := distance_km(anchor, fix)) >= HOP_KM or self._anchor is None:
+        if at - self._bus_at <= BUS_SPEED_S:
+            # The wheels know better than a receiver between buildings.
+            self._anchor = (fix, self._km)
+            return
+        anchor, anchor_km = self._anchor = self._anchor or (fix, self._km)
+        kmh = fix.speed_kmh if fix.speed_kmh and fix.speed_kmh >= STANDING_KMH else 0.0
+        if (hop_km := distance_km(anchor, fix)) > (HOP_KM if kmh else SAME_PLACE_KM):
             self._km = max(self._km, anchor_km + hop_km)
             self._anchor = (fix, self._km)
-        if at - self._bus_at > BUS_SPEED_S:
-            kmh = fix.speed_kmh or 0.0
-            self._go_on(kmh if kmh >= STANDING_KMH else 0.0, at)
+        self._go_on(kmh, at)
 
     def _go_on(self, kmh: float, at: float) -> None:
         self._kmh, self._at = kmh, at

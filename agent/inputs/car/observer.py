@@ -11,10 +11,11 @@ from collections.abc import Iterator
 from msgspec.structs import asdict, replace
 
 from agent.config import Car
+from agent.inputs.car.arrivals import Arrivals
 from agent.inputs.car.fixes import Fix
 from agent.inputs.car.profile import Quantity
 from agent.inputs.car.sampler import Sampler
-from agent.inputs.car.signals import LIVE_S, Heard, Signals
+from agent.inputs.car.signals import LIVE_S, Signals
 from agent.inputs.car.stops import Charges, Refuels, Stop
 from agent.inputs.events import BatterySamples, Reading, VisitMade
 
@@ -27,39 +28,34 @@ Event = Reading | VisitMade | BatterySamples
 class Observer:
     def __init__(self, car: Car) -> None:
         self.signals = Signals()
-        self.sampler = Sampler(self.signals)
+        self._sampler = Sampler(self.signals)
         # Charges and refuels that made no visit, by reason.
         self.skipped: Counter[str] = Counter()
         self._car = car
-        self._charges = Charges(self.signals)
+        self._charges = Charges(self.signals, has_engine=car.tank is not None)
         self._refuels = Refuels(self.signals, car.tank.litres) if car.tank else None
-        # The first halt at this place, with the speed that the car had made on its way.
-        self._arrival: Heard[float | None] | None = None
+        self._arrivals = Arrivals(self.signals)
         self._read_at = -math.inf
 
     def note(self, quantity: Quantity, value: float, at: float) -> None:
         self.signals.note(quantity, value, at)
         if quantity == "current_a" and (volts := self.signals.value("voltage_v", at)):
             self._charges.note(value * volts / 1000, at)
-            self.sampler.note(value, volts, at)
+            self._sampler.note(value, volts, at)
         elif quantity == "fuel_level" and self._refuels:
             self._refuels.note(value, at)
 
     def note_fix(self, fix: Fix, at: float) -> None:
         self.signals.note_fix(fix, at)
 
-    def events(self, now: float, origin: float) -> Iterator[Event]:
+    def events(self, now: float, origin: float, *, is_last: bool = False) -> Iterator[Event]:
         """Call after each batch of signals, and every second. `origin` is uptime zero's date."""
-        signals = self.signals
-        ended = (self._charges.take_ended(now), self._refuels and self._refuels.take_ended(now))
-        for stop in ended:
+        for stops in (self._charges, self._refuels):
+            stop = stops and stops.take_ended(now, is_last=is_last)
             if stop and (visit := self._visit(stop, now, origin)):
                 yield visit
-        if signals.motion.is_standing and (
-            self._arrival is None or signals.has_left(self._arrival, now)
-        ):
-            self._arrival = signals.heard(signals.motion.recent_kmh(now), now)
-        if samples := self.sampler.take(now, origin):
+        self._arrivals.look(now)
+        if samples := self._sampler.take(now, origin, is_last=is_last):
             yield samples
         if now - self._read_at >= READ_EVERY_S and (reading := self._reading(now)):
             self._read_at = now
@@ -79,7 +75,7 @@ class Observer:
         )
 
     def _visit(self, stop: Stop, now: float, origin: float) -> VisitMade | None:
-        signals, arrival = self.signals, self._arrival
+        signals, arrival = self.signals, self._arrivals.take(stop)
         # A fix that came only later will do, if the car is still there.
         later = None if signals.has_left(stop.start, now) else signals.conditions(now)
         conditions = stop.start.value or (later and replace(later, charge_level=None))
@@ -87,10 +83,8 @@ class Observer:
             self.skipped[stop.flaw or ("too little" if conditions else "no position")] += 1
             return None
         arrived_at = stop.start.at
-        if arrival is not None and arrival.at <= arrived_at:
+        if arrival is not None:
             arrived_at, conditions = arrival.at, replace(conditions, speed_kmh=arrival.value)
-            # Another charge at this place has waited only since this one.
-            self._arrival = arrival._replace(at=stop.ended_at)
         return VisitMade(
             **asdict(conditions),
             kind=stop.kind,

@@ -80,15 +80,16 @@ class Sensors:
         can_input, gps_input, sources = self._config.can, self._config.gps, []
 
         async def keep(name: str, health: Health, listen: Callable[[], Awaitable[None]]) -> None:
-            retry_s = FIRST_RETRY_S
+            retry_s, told = FIRST_RETRY_S, None
             while True:
                 try:
                     await listen()
                 except InputError as error:
                     retry_s = min(2 * retry_s, LONGEST_RETRY_S) if health.fault else FIRST_RETRY_S
-                    if health.fault != str(error):
+                    # A gpsd with no receiver greets us each time, which is no recovery.
+                    if told != (str(error), health.taken):
                         self.on_fault(f"cannot read the {name}: {error}")
-                    health.fault = str(error)
+                    health.fault, told = str(error), (str(error), health.taken)
                     await asyncio.sleep(retry_s)
 
         if can_input is not None:

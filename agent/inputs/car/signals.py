@@ -7,12 +7,10 @@ longer, which is why a sleeping car never has to be asked. Times are uptimes.
 from typing import Generic, Literal, NamedTuple, TypeVar
 
 from agent.inputs.car.fixes import Fix
-from agent.inputs.car.motion import Motion
+from agent.inputs.car.motion import SAME_PLACE_KM, Motion
 from agent.inputs.car.profile import Quantity
 from agent.inputs.events import Conditions
 
-# A forecourt, or a queue for a charger, is no larger.
-SAME_PLACE_KM = 0.15
 LIVE_S = 30.0
 HOUR_S = 3600.0
 

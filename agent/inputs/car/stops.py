@@ -31,20 +31,24 @@ class Stop:
 
 
 class Charges:
-    def __init__(self, signals: Signals) -> None:
+    def __init__(self, signals: Signals, *, has_engine: bool) -> None:
         self._signals = signals
+        self._has_engine = has_engine
+        # The plug has been seen to stay in since a charge ended.
+        self._is_still_plugged = False
         self._charge: Stop | None = None
         # The last sample's time and power, which is zero unless it flowed.
         self._before: tuple[float, float] | None = None
 
     def note(self, power_kw: float, at: float) -> None:
         signals, charge = self._signals, self._charge
+        plugged = signals.value("plugged", at)
         # Braking charges it too, and so does a hybrid's engine.
-        may_be_plugged = signals.motion.is_standing and signals.value("plugged", at) != 0
-        is_flowing = power_kw > FLOWING_KW and may_be_plugged
+        is_flowing = power_kw > FLOWING_KW and signals.motion.is_standing and plugged != 0
         before_at, before_kw = self._before or (at, 0.0)
         is_unbroken = self._before is not None and at - before_at <= LIVE_S
         self._before = (at, power_kw * is_flowing)
+        self._is_still_plugged &= is_unbroken and bool(plugged)
         if charge is not None and before_kw:
             if is_unbroken:
                 charge.amount += before_kw * (at - before_at) / 3600
@@ -52,7 +56,14 @@ class Charges:
                 charge.flaw = "the bus fell silent"
             charge.ended_at = at
         if charge is None and is_flowing:
-            flaw = None if is_unbroken else "its start was not seen"
+            flaw = None
+            if not is_unbroken:
+                flaw = "its start was not seen"
+            elif self._has_engine and plugged is None:
+                flaw = "it may have been the engine"
+            elif self._is_still_plugged:
+                # Such as a top-up, or heating the cabin. To the station it is the same visit.
+                flaw = "it had not been unplugged"
             start = signals.heard(signals.conditions(at), at)
             self._charge = charge = Stop("charger", start, at, flaw=flaw)
         if charge is not None and is_flowing:
@@ -60,16 +71,20 @@ class Charges:
         elif charge is not None and charge.ended_at - charge.start.at < BLIP_S:
             self._charge = None
 
-    def take_ended(self, now: float) -> Stop | None:
+    def take_ended(self, now: float, *, is_last: bool) -> Stop | None:
         if (charge := self._charge) is None or self._before is None:
             return None
-        if now - charge.ended_at <= PAUSE_S and not self._signals.has_left(charge.start, now):
+        was_flowing, plugged = self._before[1], self._signals.value("plugged", self._before[0])
+        may_go_on = now - charge.ended_at <= PAUSE_S and (was_flowing or plugged != 0)
+        if may_go_on and not is_last and not self._signals.has_left(charge.start, now):
             return None
         self._charge = None
-        if self._before[1]:
-            # It was still flowing when last heard of, so that was not its end.
+        if was_flowing:
             charge.flaw = "its end was not seen"
-        return charge if charge.ended_at - charge.start.at >= LEAST_CHARGE_S else None
+        if charge.ended_at - charge.start.at < LEAST_CHARGE_S:
+            return None
+        self._is_still_plugged = bool(plugged)
+        return charge
 
 
 class Refuels:
@@ -98,10 +113,10 @@ class Refuels:
         elif refuel is None:
             self._low = signals.heard(min(level, low.value), at)
 
-    def take_ended(self, now: float) -> Stop | None:
+    def take_ended(self, now: float, *, is_last: bool) -> Stop | None:
         if (refuel := self._refuel) is None:
             return None
-        if now - refuel.ended_at <= PAUSE_S and self._signals.motion.is_standing:
+        if now - refuel.ended_at <= PAUSE_S and self._signals.motion.is_standing and not is_last:
             return None
         self._refuel = self._low = None
         is_real = refuel.amount >= LEAST_REFUEL * self._tank_litres

@@ -127,3 +127,11 @@ def test_a_dbc_file_as_windows_saves_it_loads_and_another_file_is_refused(tmp_pa
     saved.write_text("id,value\n1,2\n")
     with pytest.raises(InputError, match="not a DBC file"):
         decoder_for(saved, profile="simulated")
+
+
+def test_a_scale_too_large_for_a_float_makes_a_bad_frame(write):
+    text = DBC_FILE.read_text().replace("(0.02,0)", f"({'9' * 400},0)")
+    decoder = decoder_for(write(text, name="car.dbc"), profile="simulated")
+    frame = Ecu(None).frame("PackPower", PackVoltage=300, PackCurrent=0, PlugInserted=0)
+    assert "voltage_v" not in dict(decoder.decode(frame))
+    assert decoder.bad_frames == 1

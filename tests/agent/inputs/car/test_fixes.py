@@ -50,6 +50,10 @@ def test_gpsd_and_nmea_agree_on_one_capture(published):
     assert max(fix.speed_kmh for fix in nmea) == pytest.approx(32.273 * 1.852)
 
 
+def test_a_sentence_that_follows_binary_messages_is_read():
+    assert from_nmea(b"\xb5b\x01\x07$\x00" + sentence(FIELDS)).latitude == pytest.approx(56.462)
+
+
 @pytest.mark.parametrize("line", [changed(2, "V"), sentence([*FIELDS, "N"]), changed(0, "GPGGA")])
 def test_what_is_no_fix(line):
     assert from_nmea(line) is None

@@ -52,6 +52,51 @@ def test_a_charge_after_a_queue_and_through_a_pause_is_one_visit(has_speed):
     assert visit.latitude * KM_PER_DEGREE == pytest.approx(6.078, abs=0.001)
 
 
+@pytest.mark.parametrize(("has_speed", "wander_km"), [(True, 0.3), (False, 0.1)])
+def test_a_wandering_receiver_does_not_move_a_car_that_stands(has_speed, wander_km):
+    trip = Trip(has_speed=has_speed).go(60, kmh=30).go(5)
+    for turn in range(6):
+        trip.km += wander_km * (-1) ** turn
+        trip.go(60, kw=1.2)
+    (visit,) = trip.go(130).of(VisitMade)
+    assert visit.amount == pytest.approx(0.12)
+    for turn in range(6):
+        trip.km += 0.1 * (-1) ** turn
+        trip.go(60, bus=False)
+    assert trip.has_reading()
+    trip.km += 0.3
+    assert not trip.go(5, bus=False).has_reading()
+
+
+@pytest.mark.parametrize(
+    ("before", "wait_s"),
+    [
+        # Lights just short of the site, then a queue that moves up.
+        (lambda: Trip().go(9, kmh=30).go(20).go(13, kmh=36).go(300).go(12, kmh=9).go(5), 317),
+        # A timer.
+        (lambda: Trip().go(9, kmh=30).go(5).go(7300, bus=False, gps=False).go(5), 0),
+        # A charge that was skipped.
+        (lambda: Trip().go(300, kw=40).go(200), 200),
+    ],
+)
+def test_the_wait_is_the_time_in_the_queue(before, wait_s):
+    (visit,) = before().go(90, kw=40).go(130).of(VisitMade)
+    assert visit.started_at - visit.arrived_at == wait_s
+
+
+def test_a_top_up_is_no_second_visit_and_pulling_the_plug_ends_a_charge_at_once():
+    trip = Trip().go(5, plugged=1).go(300, kw=7, plugged=1).go(200, plugged=1)
+    trip.go(300, kw=1, plugged=1).go(5, plugged=0).go(5, plugged=1).go(90, kw=7, plugged=1)
+    assert len(trip.go(1, plugged=0).of(VisitMade)) == 2
+    assert trip.observer.skipped == {"it had not been unplugged": 1}
+
+
+def test_a_charge_that_has_just_ended_is_reported_as_the_agent_stops():
+    trip = Trip().go(5).go(90, kw=40).go(10)
+    last = {type(each) for each in trip.observer.events(trip.at, ORIGIN, is_last=True)}
+    assert (trip.of(VisitMade), last - {Reading}) == ([], {VisitMade, BatterySamples})
+
+
 def test_a_long_descent_or_a_hybrids_engine_is_no_charge():
     assert Trip().go(10).go(900, kmh=50, kw=20).go(300).of(VisitMade) == []
     engine = Trip(HYBRID).go(10, plugged=0).go(900, kw=8, plugged=0).go(300, plugged=0)
@@ -68,6 +113,7 @@ def test_a_charge_is_reported_though_the_car_then_sleeps_and_the_clock_is_set_me
 @pytest.mark.parametrize(
     ("trip", "reason"),
     [
+        (lambda: Trip(HYBRID).go(5).go(90, kw=6), "it may have been the engine"),
         (lambda: Trip().go(600, kw=40), "its start was not seen"),
         (lambda: Trip().go(5).go(600, kw=40).go(200, bus=False), "its end was not seen"),
         (lambda: Trip().go(5).go(99, kw=9).go(50, bus=False).go(99, kw=9), "the bus fell silent"),

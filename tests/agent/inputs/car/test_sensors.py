@@ -139,3 +139,26 @@ def test_an_interface_that_could_wake_the_car_is_refused(write, monkeypatch, lin
             bus.open_bus(CAN, {(257, False)})
     else:
         assert bus.open_bus(CAN, {(257, False)})["can_filters"][0]["can_id"] == 257
+
+
+def test_a_baud_rate_that_would_go_unused_is_refused():
+    with pytest.raises(ValueError, match="only for an `nmea_device`"):
+        GpsInput(baud=4800)
+
+
+async def test_a_gpsd_with_no_receiver_is_complained_of_once(monkeypatch):
+    told, greetings = [], iter(range(3))
+
+    async def listen(_, receive):
+        if next(greetings, None) is not None:
+            receive(b'{"class":"VERSION"}')
+            raise InputError("it says nothing")
+        raise EOFError
+
+    monkeypatch.setattr("agent.inputs.car.gps.listen", listen)
+    monkeypatch.setattr("agent.inputs.car.sensors.FIRST_RETRY_S", 0)
+    sensors = Sensors(replace(EXAMPLE, can=None, gps=GpsInput()))
+    sensors.on_fault = told.append
+    with pytest.raises(EOFError):
+        await sensors.run()
+    assert told == ["cannot read the GPS: it says nothing"]
