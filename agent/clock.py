@@ -21,6 +21,8 @@ STEP_S = 2.0
 SAVE_EVERY_S = 600.0
 # GPS counts weeks modulo 1,024, and receivers and gpsd guess the rest wrongly in both directions.
 ROLLOVER_S = 1024 * WEEK_S
+# A clock that was restored at boot is behind by as long as the board was off, which is less.
+LONGEST_OFF_S = 52 * WEEK_S
 
 Source = Literal["system", "gps", "last known"]
 
@@ -51,6 +53,9 @@ class Clock(Duty):
         # The origin that the GPS gives, and the uptime since which it has kept to that.
         self._heard: tuple[float, float] | None = None
 
+    def _is_set(self, system: float) -> bool:
+        return self._unset_origin is None and system >= self._earliest
+
     def now(self) -> float:
         elapsed = self._elapsed()
         origin = self._system() - elapsed
@@ -59,7 +64,7 @@ class Clock(Duty):
         source: Source = "last known"
         if self._gps_origin is not None and abs(origin - self._gps_origin) > GPS_DOUBT_S:
             source, self._origin = "gps", self._gps_origin
-        elif self._unset_origin is None and origin + elapsed >= self._earliest:
+        elif self._is_set(origin + elapsed):
             source, self._origin = "system", origin
         if source != self._source:
             self._source = source
@@ -72,15 +77,17 @@ class Clock(Duty):
         return self._origin + at_uptime
 
     def hear_gps(self, gps_time: float, at_uptime: float) -> None:
-        origin = gps_time - at_uptime
-        if gps_time < self._earliest or origin - self._origin > ROLLOVER_S / 2:
+        origin = self._earliest + (gps_time - self._earliest) % ROLLOVER_S - at_uptime
+        system = self._system()
+        latest = system + LONGEST_OFF_S if self._is_set(system) else self.now() + ROLLOVER_S / 2
+        if origin + at_uptime > latest:
             return
         # Lines that have waited in a buffer come faster than their times rise.
         if self._heard is None or abs(origin - self._heard[0]) > STEP_S:
             self._heard = (origin, at_uptime)
         elif at_uptime - self._heard[1] >= STEP_S:
             self._gps_origin = origin
-            if abs(self._system() - self._elapsed() - origin) <= GPS_DOUBT_S:
+            if abs(system - self._elapsed() - origin) <= GPS_DOUBT_S:
                 self._unset_origin = None
 
     def on_connection(self) -> None:

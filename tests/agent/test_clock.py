@@ -64,6 +64,25 @@ def test_a_receivers_usual_errors_are_not_followed(board, gps_error_s):
     assert board.run(5, gps_error_s) == (0, "system")
 
 
+@pytest.mark.parametrize("gps_error_s", [3 * 365 * DAY_S, -90 * DAY_S, -11 * 365 * DAY_S])
+def test_a_gps_time_that_no_stopped_clock_explains_is_not_followed(board, gps_error_s):
+    assert board.run(5, gps_error_s) == (0, "system")
+
+
+@pytest.mark.parametrize("gps_error_s", [-ROLLOVER_S, 0, ROLLOVER_S])
+def test_a_receiver_that_has_rolled_over_still_sets_a_board_that_was_long_off(board, gps_error_s):
+    board.run(1)
+    board.true_time += 800 * DAY_S
+    board.boot(-board.true_time)
+    assert board.run(5, gps_error_s) == (pytest.approx(0, abs=1e-3), "gps")
+
+
+def test_a_gps_time_that_was_far_behind_is_no_trap(board):
+    board.true_time += 800 * DAY_S
+    assert board.run(5, -700 * DAY_S)[1] == "gps"
+    assert board.run(5, 0) == (0, "system")
+
+
 def test_a_backlog_of_sentences_does_not_set_the_time_back(board):
     for late_s in range(300, 0, -1):
         board.clock.hear_gps(board.true_time - late_s, board.uptime)
