@@ -40,8 +40,11 @@ def run(
     junit, reports = junit or folder / "junit.xml", list[Report]()
     with naming_errors(junit):
         junit.write_bytes(junit_xml(reports))
-    # As Ctrl-C does, so that the daemons are stopped too.
-    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
+    # As Ctrl-C does, so that the daemons are stopped too. A background job starts deaf to that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    for ending in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(ending) != signal.SIG_IGN:
+            signal.signal(ending, lambda *_: signal.raise_signal(signal.SIGINT))
     for number, (path, scenario) in enumerate(loaded, 1):
         print(path, file=sys.stderr)
         (logs := folder / f"{number}-{path.stem}").mkdir()

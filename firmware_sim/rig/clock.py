@@ -4,13 +4,16 @@ The program is unchanged: only what Python's `time` tells it is. Time that is sk
 wall clock and the uptime alike, and an error is on the wall clock alone. Timeouts stay real.
 """
 
+import ctypes
 import mmap
 import runpy
+import signal
 import sys
 import time
 from pathlib import Path
 
 SKIPPED, ERROR = range(2)
+_PR_SET_PDEATHSIG = 1
 
 
 def _offsets(path: Path) -> "memoryview[float]":
@@ -44,4 +47,6 @@ def _run_on(path: Path) -> None:
 
 
 if __name__ == "__main__":
+    # A rig that is killed cannot stop its daemons.
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
     _run_on(Path(sys.argv.pop(1)))

@@ -32,6 +32,11 @@ class Daemon:
         assert self._process is not None
         return self._process.pid
 
+    @property
+    def _running(self) -> asyncio.subprocess.Process | None:
+        """The id of one that has ended may be another's by now."""
+        return self._process if self._process and self._process.returncode is None else None
+
     def start(self) -> None:
         if self._keeper is None:
             self._is_wanted, self._keeper = True, asyncio.create_task(self._keep_running())
@@ -44,13 +49,17 @@ class Daemon:
         for each in (number, signal.SIGKILL):
             await self._signal(each)
             if (await asyncio.wait([keeper], timeout=timeout_s))[0]:
-                break
-        return await keeper
+                return await keeper
+        # Its host is out of reach, and only the connection to it can be ended.
+        keeper.cancel()
+        if process := self._running:
+            process.kill()
+        return -signal.SIGKILL
 
     async def _signal(self, number: int) -> None:
-        if self._process is not None and self._process.returncode is None:
+        if process := self._running:
             with suppress(ProcessLookupError, InputError):
-                await self.machine.signal(self._process, number)
+                await self.machine.signal(process, number)
 
     async def _keep_running(self) -> int:
         status = 0
@@ -82,16 +91,16 @@ class Daemon:
 
     def _limit_files(self) -> None:
         """With a limit of no bytes every write to a file fails, as on a disk with no room."""
-        if self._process is not None and self._process.returncode is None:
+        if self._running:
             soft, hard = resource.getrlimit(resource.RLIMIT_FSIZE)
             with suppress(ProcessLookupError):
                 limits = (0 if self._has_full_disk else soft, hard)
-                resource.prlimit(self._process.pid, resource.RLIMIT_FSIZE, limits)
+                resource.prlimit(self.pid, resource.RLIMIT_FSIZE, limits)
 
     async def cut_broker(self, *, is_cut: bool) -> None:
         """The cloudlet is frozen meanwhile, or it would start another at once."""
         await self._signal(signal.SIGSTOP if is_cut else signal.SIGCONT)
-        if is_cut:
+        if is_cut and self._running:
             pid = self.pid
             with suppress(FileNotFoundError, ProcessLookupError):
                 for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split():  # noqa: ASYNC240

@@ -40,7 +40,9 @@ def _holds(step: Expect, value: object) -> bool:
         return isinstance(value, int | float) and step.between[0] <= value <= step.between[1]
     if step.has is not None:
         return isinstance(value, str | list | dict) and step.has in value
-    return step.refused is None and value == step.equals
+    # To Python, false is 0.
+    is_alike = isinstance(value, bool) == isinstance(step.equals, bool)
+    return step.refused is None and is_alike and value == step.equals
 
 
 async def expect(device: Device, step: Expect, patience_s: float) -> None:

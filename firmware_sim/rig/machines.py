@@ -4,6 +4,7 @@ import asyncio
 import os
 import shlex
 import sys
+from contextlib import suppress
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -85,7 +86,12 @@ class RemoteMachine:
 
     @classmethod
     async def at(cls, host: Host) -> "RemoteMachine":
-        return cls(host, (await run(*host.via, "mktemp -d")).decode().strip())
+        # A login may print a greeting first.
+        folder = (await run(*host.via, "mktemp -d")).decode(errors="replace").strip()
+        folder = folder.rpartition("\n")[2]
+        if not folder.startswith("/"):
+            raise InputError(f"{host.via[0]} has made no folder; it has to run a shell command")
+        return cls(host, folder)
 
     def _line(self, *arguments: object) -> str:
         return shlex.join(map(str, (self._host.program, *arguments)))
@@ -116,7 +122,9 @@ class RemoteMachine:
         return msgspec.json.decode(await run(*self._host.via, line))
 
     async def clear(self) -> None:
-        await run(*self._host.via, f"rm -r {shlex.quote(str(self.folder))}")
+        # A host that has gone must not cost the run its report.
+        with suppress(InputError):
+            await run(*self._host.via, f"rm -r {shlex.quote(str(self.folder))}")
 
 
 Machine = LocalMachine | RemoteMachine

@@ -83,7 +83,7 @@ class Run:
         try:
             await play(self.bench, step)
             self._note(name)
-        except (StepFailedError, InputError) as error:
+        except (StepFailedError, InputError, OSError) as error:
             self._is_stuck = not isinstance(step, Expect)
             self._note(name, error)
 

@@ -111,6 +111,10 @@ class Fault(Action, frozen=True, kw_only=True, tag="fault"):
     # For a jump of the clock. Without it, the clock goes to 1970.
     by_s: Annotated[float, Meta(ge=-1e9, le=1e9)] | None = None
 
+    def __post_init__(self) -> None:
+        if self.by_s is not None and self.kind != "clock_jump":
+            raise ValueError("`by_s` is only for a `clock_jump`")
+
 
 class Mend(Action, frozen=True, kw_only=True, tag="mend"):
     kind: FaultKind
@@ -134,11 +138,11 @@ class Expect(Action, frozen=True, kw_only=True, tag="expect"):
     within_s: Annotated[float, Meta(ge=0.1, le=3600)] | None = None
 
     def __post_init__(self) -> None:
-        if (
-            sum(each is not None for each in (self.equals, self.between, self.has, self.refused))
-            != 1
-        ):
+        tests = (self.equals, self.between, self.has, self.refused)
+        if sum(each is not None for each in tests) != 1:
             raise ValueError("give one of `is`, `between`, `has` and `refused`")
+        if "" in (self.has, self.refused):
+            raise ValueError("an empty `has` or `refused` would match anything")
 
 
 Step = Drive | Charge | Refuel | Wait | FinishRound | SetPrice | Fault | Mend | Expect
@@ -210,6 +214,9 @@ class Scenario(Record, frozen=True, kw_only=True):
                 raise InputError(f"a round needs {SMALLEST_COHORT} cars; see `spare_vehicles`")
             case SetPrice():
                 _require_among([step.of], [name for name in stations if name not in chargers])
+            case Refuel():
+                hybrids = [each.id for each in self.vehicles if each.fuel_level is not None]
+                _require_among(step.vehicles or cars, hybrids)
             case Activity():
                 _require_among(step.vehicles, cars)
                 if isinstance(step, Drive) and isinstance(step.to, str):

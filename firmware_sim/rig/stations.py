@@ -19,11 +19,15 @@ FUEL = "e10"
 USUAL_PRICES = {"charger": 0.4, "fuel": 1.4}
 
 
+def _apart(host: str) -> str:
+    """On loopback, an address at which no outgoing connection takes a port while it is free."""
+    return f"127.0.0.{2 + secrets.randbelow(250)}" if host == "127.0.0.1" else host
+
+
 def free_address(host: str) -> str:
-    """A port that is free here. On loopback, at an address that no outgoing connection takes."""
-    host = f"127.0.0.{2 + secrets.randbelow(250)}" if host == "127.0.0.1" else host
+    """With a port that is free here."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
-        return f"{host}:{probe.getsockname()[1]}"
+        return f"{_apart(host)}:{probe.getsockname()[1]}"
 
 
 class BenchStation(Device):
@@ -41,7 +45,7 @@ class BenchStation(Device):
 
 class ChargingSite(BenchStation):
     async def wire_up(self, address: str, stack: AsyncExitStack) -> Config:
-        self.back_office = BackOffice(address)
+        self.back_office = BackOffice(_apart(address))
         await self.back_office.start()
         stack.push_async_callback(self.back_office.stop)
         listen = free_address(self.daemon.machine.address)

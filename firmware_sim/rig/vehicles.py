@@ -91,9 +91,11 @@ class BenchVehicle(Device):
 
     async def has_heard(self, since: float) -> bool:
         """Whether its agent has had the bus and the GPS since then."""
+        # Taken before asking, or a slow answer would make an old word pass for a new one.
+        oldest_s = self.now() - since
         inputs = (await self.status()).get("inputs")
         ages_s = [inputs[name]["silent_s"] for name in self._live_inputs()] if inputs else [None]
-        return all(age_s is not None and age_s < self.now() - since for age_s in ages_s)
+        return all(age_s is not None and age_s < oldest_s for age_s in ages_s)
 
     def _live_inputs(self) -> list[str]:
         return ["gps", "can"] if self.is_on_the_bus else ["gps"]

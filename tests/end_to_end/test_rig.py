@@ -1,7 +1,9 @@
 """The rig's command and fixture. Its shipped scenarios are in test_rig_scenarios.py."""
 
+import asyncio
 import json
 import shutil
+import signal
 import sys
 from pathlib import Path
 from xml.etree import ElementTree
@@ -9,7 +11,9 @@ from xml.etree import ElementTree
 import pytest
 
 from common.errors import InputError
-from firmware_sim.rig.scenario import load_scenario
+from firmware_sim.rig.daemon import Daemon
+from firmware_sim.rig.machines import RemoteMachine
+from firmware_sim.rig.scenario import Host, load_scenario
 from tests.support.mosquitto import require_mosquitto
 from tests.support.processes import cli
 
@@ -60,6 +64,25 @@ def test_a_device_on_another_host_is_enrolled_driven_and_cut_off_through_its_she
         rig.do("fault", kind="clock_jump", of="van-1")
 
 
+async def test_a_hosts_greeting_is_not_taken_for_its_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    machine = await RemoteMachine.at(Host(("sh", "-c", 'echo Welcome; eval "$0"')))
+    assert machine.folder.parent == tmp_path
+    with pytest.raises(InputError, match="true has made no folder"):
+        await RemoteMachine.at(Host(("true",)))
+
+
+async def test_a_host_that_has_gone_neither_hangs_the_run_nor_fails_its_clearing(tmp_path):
+    # The daemon's connection stays open, and every new one fails.
+    via = ("sh", "-c", 'case "$0" in echo*) exec sleep 9;; *) exit 255;; esac')
+    daemon = Daemon(RemoteMachine(Host(via), "/gone"), "agent", tmp_path / "log")
+    daemon.start()
+    while not daemon.log.exists():  # noqa: ASYNC110
+        await asyncio.sleep(0.01)
+    assert await daemon.stop(signal.SIGTERM, 0.05) == -signal.SIGKILL
+    await daemon.machine.clear()
+
+
 @pytest.mark.parametrize(
     ("step", "cause"),
     [
@@ -67,6 +90,9 @@ def test_a_device_on_another_host_is_enrolled_driven_and_cut_off_through_its_she
         ('do = "drive", to = "nowhere"', "step 1: it cannot take nowhere"),
         ('do = "fault", kind = "broker_loss", of = "van-1"', "only: cloudlet-1"),
         ('do = "expect", of = "van-1", value = "online"', "give one of `is`"),
+        ('do = "expect", of = "van-1", refused = ""', "would match anything"),
+        ('do = "fault", kind = "lost_fix", of = "van-1", by_s = 9', "only for a `clock_jump`"),
+        ('do = "refuel"', "it cannot take van-1"),
         ('do = "finish_round"', "a round needs 5 cars"),
     ],
 )
