@@ -1,18 +1,24 @@
-"""SIGTERM and SIGINT, taken once for the whole process.
+"""What ends a daemon.
 
-A station with an OCPP relay runs one event loop after another. A loop that took the signals itself
-would lose one that came as it failed, and would leave the process to be killed by the next.
+SIGTERM and SIGINT are taken once for the whole process. A station with an OCPP relay runs one event
+loop after another. A loop that took the signals itself would lose one that came as it failed, and
+would leave the process to be killed by the next.
 """
 
 import asyncio
+import ctypes
 import os
 import select
 import signal
 from functools import cache
 
+_PR_SET_PDEATHSIG = 1
+# Looked up now, as a child between fork and exec must not load anything.
+_prctl = ctypes.CDLL(None).prctl
+
 
 class StopSignal:
-    """A pipe that stays readable once either has come."""
+    """A pipe that stays readable once either signal has come."""
 
     def __init__(self) -> None:
         self._reader, writer = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
@@ -34,3 +40,8 @@ class StopSignal:
 
 
 stop_signal = cache(StopSignal)
+
+
+def end_with_parent() -> None:
+    """Has the kernel kill this process when its parent ends, however that happens."""
+    _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)

@@ -1,7 +1,6 @@
 """Runs a cloudlet's Mosquitto as its child: restarts it, and reloads it when its files change."""
 
 import asyncio
-import ctypes
 import os
 import shutil
 import signal
@@ -15,13 +14,13 @@ from common.database import naming_errors
 from common.errors import InputError
 from common.private_files import write_private
 from common.renewal import Renewal
+from common.stopping import end_with_parent
 
 POLL_S = 0.1
 # Until it has set its handler, the signal to reload would end it.
 STARTING_S = 0.5
 FIRST_RETRY_S = 0.5
 LONGEST_RETRY_S = 30.0
-_PR_SET_PDEATHSIG = 1
 
 
 def find_program(program: str) -> str:
@@ -65,14 +64,13 @@ class _Folder:
 
 
 async def _run_once(program: str, own: OwnBroker, folder: _Folder) -> int:
-    prctl = ctypes.CDLL(None).prctl
     folder.refresh()
     process = await asyncio.create_subprocess_exec(
         *(program, "-c", "mosquitto.conf"),
         cwd=own.folder,
         stdin=asyncio.subprocess.DEVNULL,
         # Were it to outlive a killed cloudlet, it would keep the port from the next one.
-        preexec_fn=lambda: prctl(_PR_SET_PDEATHSIG, signal.SIGKILL),
+        preexec_fn=end_with_parent,
     )
     try:
         await asyncio.sleep(STARTING_S)

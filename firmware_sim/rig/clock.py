@@ -4,16 +4,15 @@ The program is unchanged: only what Python's `time` tells it is. Time that is sk
 wall clock and the uptime alike, and an error is on the wall clock alone. Timeouts stay real.
 """
 
-import ctypes
 import mmap
 import runpy
-import signal
 import sys
 import time
 from pathlib import Path
 
+from common.stopping import end_with_parent
+
 SKIPPED, ERROR = range(2)
-_PR_SET_PDEATHSIG = 1
 
 
 def _offsets(path: Path) -> "memoryview[float]":
@@ -48,5 +47,5 @@ def _run_on(path: Path) -> None:
 
 if __name__ == "__main__":
     # A rig that is killed cannot stop its daemons.
-    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    end_with_parent()
     _run_on(Path(sys.argv.pop(1)))

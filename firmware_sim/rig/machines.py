@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import shlex
 import sys
 from contextlib import suppress
@@ -16,6 +17,7 @@ from firmware_sim.rig.clock import MovableClock
 from firmware_sim.rig.scenario import Host
 
 COMMAND = (sys.executable, "-P", "-m", "cloudletchain")
+FOLDER_PREFIX = "cloudletchain-rig-"
 _ASKED_BY = {
     "status": ("agent", "status"),
     "recommend": ("recommend", "--wait-s", "0"),
@@ -86,12 +88,11 @@ class RemoteMachine:
 
     @classmethod
     async def at(cls, host: Host) -> "RemoteMachine":
-        # A login may print a greeting first.
-        folder = (await run(*host.via, "mktemp -d")).decode(errors="replace").strip()
-        folder = folder.rpartition("\n")[2]
-        if not folder.startswith("/"):
+        said = await run(*host.via, f"mktemp -d -t {FOLDER_PREFIX}XXXXXX")
+        # A login may print other lines, and this folder is removed at the end.
+        if not (made := re.search(rf"^/.*/{FOLDER_PREFIX}\w{{6}}$", said.decode("latin-1"), re.M)):
             raise InputError(f"{host.via[0]} has made no folder; it has to run a shell command")
-        return cls(host, folder)
+        return cls(host, made[0])
 
     def _line(self, *arguments: object) -> str:
         return shlex.join(map(str, (self._host.program, *arguments)))
