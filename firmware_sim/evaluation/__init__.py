@@ -1,0 +1,1 @@
+"""The replay that judges the recommender, and the paper's experiments."""
