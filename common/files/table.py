@@ -33,6 +33,14 @@ _SPACE_OR_CONTROL = re.compile(r"[\s\x00-\x1f\x7f-\x9f]+")
 _FORMATTED_INTEGER = re.compile(r"(\d+|[1-9]\d{0,2}(?:[, ]\d{3})+)(?:\.0+)?")
 
 
+class UnknownLayoutError(InputError):
+    """No header fits a layout. The nearest one has `matched` of its required columns."""
+
+    def __init__(self, message: str, matched: int = 0) -> None:
+        super().__init__(message)
+        self.matched = matched
+
+
 @dataclass(frozen=True)
 class Layout:
     """Columns by the name that messages use, each with its other names, the likeliest first."""
@@ -195,7 +203,8 @@ def _find_header(source: str, top: list[str], layouts: Sequence[Layout]) -> tupl
                     place, absent = f"{source}, line {start + 1}", missing
     if not most_found and "\0" in "".join(top):
         raise InputError(f"{source}: binary data, not UTF-8 text; save it as CSV UTF-8")
-    raise InputError(f"{place}: missing column{'s' * (len(absent) > 1)} {', '.join(absent)}")
+    columns = f"column{'s' * (len(absent) > 1)} {', '.join(absent)}"
+    raise UnknownLayoutError(f"{place}: missing {columns}", most_found)
 
 
 def _split(
