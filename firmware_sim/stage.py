@@ -6,8 +6,9 @@ fires just because the machine is slow.
 
 import asyncio
 import math
+import resource
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import ExitStack, asynccontextmanager
 from functools import partial
 from pathlib import Path
@@ -31,6 +32,8 @@ CONNECT_TIMEOUT_S = 60.0
 MAX_TICKS_PER_WAIT = 200
 # Simulated parties share one event loop, and one of them may compute for minutes at a stretch.
 KEEPALIVE_S = 3600
+# Each member holds about eight files open, more in all than some systems allow by default.
+OPEN_FILES = 8192
 
 C = TypeVar("C", bound=Core)
 
@@ -81,11 +84,20 @@ class Stage:
         genesis, identity = self.founding.genesis, self.founding.identities[member]
         path = self.state_file(member)
         storage = files.enter_context(open_storage(path, genesis.federation.id, member))
-        core = build(Context(genesis, identity, State(storage.load()), self.now, math.inf))
-        access = Access({SHARED_BROKER: self._broker}, KEEPALIVE_S)
-        shell = self.shells[member] = Shell(core, storage, access, lambda: self.now, store_blocks)
-        self._running[member] = (self._tasks.create_task(shell.serve()), files)
+        core = build(Context(genesis, identity, State(storage.load()), self._clock(), math.inf))
+        access = Access(self._brokers_for(member), KEEPALIVE_S)
+        shell = self.shells[member] = Shell(core, storage, access, self._clock, store_blocks)
+        self._running[member] = (self._tasks.create_task(self._drive(shell)), files)
         return core
+
+    def _clock(self) -> float:
+        return self.now
+
+    def _brokers_for(self, member: str) -> Mapping[str, Broker]:
+        return {SHARED_BROKER: self._broker}
+
+    async def _drive(self, shell: Shell) -> None:
+        await shell.serve()
 
     async def stop(self, *members: str) -> None:
         stopping = [self._running.pop(member) for member in members]
@@ -142,10 +154,17 @@ class Stage:
         raise StalledError(f"gave up waiting for {what}")
 
 
+def allow_open_files() -> None:
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = OPEN_FILES if hard == resource.RLIM_INFINITY else min(OPEN_FILES, hard)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
+
+
 @asynccontextmanager
 async def open_stage(
     founding: Founding, broker: Broker, folder: Path, now: float
 ) -> AsyncIterator[Stage]:
+    allow_open_files()
     async with asyncio.TaskGroup() as tasks:
         stage = Stage(founding, broker, folder, now, tasks)
         try:
