@@ -5,7 +5,9 @@ import typer
 from cloudletchain import daemons, membership, simulations, upkeep
 from cloudletchain.audit import audit
 from cloudletchain.battery import battery
+from cloudletchain.data import data
 from cloudletchain.doctor import doctor
+from cloudletchain.evaluation import evaluate
 from cloudletchain.init import init
 from cloudletchain.ledger import ledger
 from cloudletchain.rig import rig
@@ -19,10 +21,10 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 for command in (
-    *(simulations.demo, simulations.fit, daemons.recommend, init, doctor),
+    *(simulations.demo, simulations.fit, evaluate, daemons.recommend, init, doctor),
     *(membership.invite, membership.enrol, membership.members, membership.revoke),
     *(upkeep.deal, upkeep.rollback, upkeep.broker_files),
 ):
     app.command()(command)
-for group in (daemons.agent, daemons.node, audit, ledger, battery, rig):
+for group in (daemons.agent, daemons.node, audit, ledger, battery, rig, data):
     app.add_typer(group)

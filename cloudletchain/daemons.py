@@ -96,7 +96,9 @@ def import_visits(
     date_order: Annotated[
         Literal["dmy", "mdy"] | None, typer.Option(help="For a log whose dates read both ways.")
     ] = None,
-    timezone: Annotated[str, typer.Option(help="For a log in local time with no offsets.")] = "UTC",
+    timezone: Annotated[
+        str | None, typer.Option(help="The zone of times with no offset: the layout's, or UTC.")
+    ] = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Load a running agent's own past visits from a log. None ever counts twice."""

@@ -4,10 +4,8 @@ import secrets
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple, TypeVar
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import msgspec
 
@@ -55,23 +53,10 @@ class ImportReport(Record, frozen=True):
         return "\n".join(lines)
 
 
-def read_log(path: Path, date_order: DateOrder | None, timezone: str) -> VisitLog:
+def read_log(path: Path, date_order: DateOrder | None, timezone: str | None) -> VisitLog:
     """Leaves out what no agent could use."""
-    try:
-        zone = ZoneInfo(timezone)
-    except (ZoneInfoNotFoundError, ValueError, OSError):
-        raise InputError(f"--timezone {timezone!r}: not a name such as Europe/London") from None
-
-    def moved(at: float) -> float:
-        return datetime.fromtimestamp(at, UTC).replace(tzinfo=zone).timestamp()
-
-    log, visits = read_visits(path, date_order), []
+    log, visits = read_visits(path, date_order, timezone), []
     for visit in log.visits:
-        # From 1971 to 2999, so that no zone moves a time out of what an event may hold.
-        if not 3.2e7 < visit.started_at <= visit.ended_at < 3.2e10:
-            log.skipped["impossible date"] += 1
-            continue
-        visit = replace(visit, started_at=moved(visit.started_at), ended_at=moved(visit.ended_at))
         is_credible = 1 <= visit.ended_at - visit.started_at < LONGEST_VISIT_S["charger"]
         if is_credible and 0.1 <= visit.energy_kwh <= MOST_KWH:
             visits.append(visit)

@@ -6,6 +6,9 @@ from pathlib import Path
 from common.battery.log import BatteryLog
 from common.errors import InputError
 from common.files.battery.samples import Samples
+from common.files.table import is_workbook
+
+PARQUET_SUFFIXES = (".parquet", ".pq")
 
 
 def read_battery_log(path: Path) -> tuple[BatteryLog, Counter[str]]:
@@ -27,16 +30,13 @@ def _read_samples(path: Path) -> Samples:
         if not (path / METADATA_NAME).is_file():
             raise InputError(f"{path}: a folder without NASA's {METADATA_NAME}; give one log file")
         return read_records(path / METADATA_NAME)
-    match path.suffix.lower():
-        case ".parquet" | ".pq":
-            from common.files.battery.parquet import read_parquet
+    if path.suffix.lower() in PARQUET_SUFFIXES:
+        from common.files.battery.parquet import read_parquet
 
-            return read_parquet(path)
-        case ".xlsx" | ".xlsm":
-            from common.files.battery.workbook import read_workbook
+        return read_parquet(path)
+    if is_workbook(path):
+        from common.files.battery.workbook import read_workbook
 
-            return read_workbook(path)
-        case ".xls" | ".ods":
-            raise InputError(f"{path}: this kind of workbook is not read; save it as .xlsx or CSV")
+        return read_workbook(path)
     text = LogText.read(path)
     return read_records(path) if text.header.layout is RECORD_LIST else text.samples()

@@ -12,7 +12,9 @@ import re
 import unicodedata
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
@@ -85,17 +87,10 @@ class Table:
         return "" if index is None else row.cells[index]
 
     def text(self, row: Row, column: str) -> str:
-        """The cell on one line, safe to print, and equal to any text that looks the same."""
-        visible = _ZERO_WIDTH.sub("", self.cell(row, column))
-        return unicodedata.normalize("NFC", _SPACE_OR_CONTROL.sub(" ", visible)).strip()
+        return plain_text(self.cell(row, column))
 
     def identifier(self, row: Row, column: str) -> str:
-        """An id is text, but a spreadsheet may have saved 1234 as 1234.0 or 1,234."""
-        if (cell := self.cell(row, column)).isascii() and cell.isalnum():
-            return cell
-        text = self.text(row, column)
-        integer = _FORMATTED_INTEGER.fullmatch(text)
-        return re.sub("[, ]", "", integer[1]) if integer else text
+        return plain_id(self.cell(row, column))
 
     def place(self, row: Row) -> str:
         return f"{self.path}, line {row.line}"
@@ -108,9 +103,30 @@ class Table:
         return InputError(f"{self.place(row)}, column {heading}: {value} {cause}")
 
 
+@lru_cache(maxsize=4096)
 def heading_key(heading: str) -> str:
     """`Energy (kWh)`, `energy_kwh` and `EnergyKWh` are the same heading."""
     return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", heading).casefold())
+
+
+def plain_text(cell: str) -> str:
+    """The cell on one line, safe to print, and equal to any text that looks the same."""
+    visible = _ZERO_WIDTH.sub("", cell)
+    return unicodedata.normalize("NFC", _SPACE_OR_CONTROL.sub(" ", visible)).strip()
+
+
+def plain_id(cell: str) -> str:
+    """An id is text, but a spreadsheet may have saved 1234 as 1234.0 or 1,234."""
+    if cell.isascii() and cell.isalnum():
+        return cell
+    text = plain_text(cell)
+    integer = _FORMATTED_INTEGER.fullmatch(text)
+    return re.sub("[, ]", "", integer[1]) if integer else text
+
+
+def limit_rows(source: object, rows: int, max_rows: int) -> None:
+    if rows > max_rows:
+        raise InputError(f"{source}: more than the limit of {max_rows:,} rows")
 
 
 def quoted(text: str) -> str:
@@ -121,8 +137,7 @@ def read_table(path: Path, layouts: Sequence[Layout], *, max_rows: int = MAX_ROW
     lines = io.StringIO(decode(path, read_bytes(path, MAX_BYTES)), newline="")
     header, records = split_table(str(path), lines, layouts, MAX_LINES)
     rows = tuple(islice(records, max_rows + 1))
-    if len(rows) > max_rows:
-        raise InputError(f"{path}: more than the limit of {max_rows:,} rows")
+    limit_rows(path, len(rows), max_rows)
     return Table(path, header.layout, header.cells, header.indexes, rows)
 
 
@@ -131,7 +146,7 @@ def split_table(
 ) -> tuple[Header, Iterator[Row]]:
     """The header, and one or more rows that are read only as they are asked for."""
     top = list(islice(lines, MAX_TITLE_LINES + 1))
-    title_lines, separator, layout = _find_header(source, top, layouts)
+    title_lines, separator, layout = find_header(source, top, layouts)
     records = _split(source, chain(top[title_lines:], lines), separator, title_lines, max_lines)
     line, cells = next(records)
     header = Header(layout, cells, find_once(f"{source}, line {line}", layout, cells), separator)
@@ -151,18 +166,50 @@ def find_once(place: str, layout: Layout, header: Sequence[str]) -> dict[str, in
 
 
 def read_bytes(path: Path, max_bytes: int) -> bytes:
+    too_large = InputError(f"{path}: more than the limit of {max_bytes // 2**20:,} MiB of text")
     content = io.BytesIO()
+    with _reading(path) as file:
+        if path.stat().st_size > max_bytes:
+            raise too_large
+        while content.write(file.read(2**20)):
+            if content.tell() > max_bytes:
+                raise too_large
+    return content.getvalue()
+
+
+def read_utf8(path: Path, max_bytes: int) -> bytes:
+    content = read_bytes(path, max_bytes)
+    if not content.isascii():
+        decode(path, content)
+    return content
+
+
+def first_lines(path: Path) -> list[str]:
+    """Enough to tell what kind of file it is, however large."""
+    with _reading(path) as file:
+        text = file.read(2**18).decode("utf-8-sig", errors="replace")
+    return list(islice(io.StringIO(text, newline=""), MAX_TITLE_LINES + 1))
+
+
+def is_workbook(path: Path) -> bool:
+    if path.suffix.lower() in (".xls", ".ods"):
+        raise InputError(f"{path}: this kind of workbook is not read; save it as .xlsx or CSV")
+    return path.suffix.lower() in (".xlsx", ".xlsm")
+
+
+def is_json(top: Sequence[str]) -> bool:
+    return re.match(r"\s*(\{|\[\s*[\]{])", "".join(top)) is not None
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[io.BufferedIOBase]:
     try:
         with _open(path) as file:
-            while content.write(file.read(2**20)):
-                if content.tell() > max_bytes:
-                    limit = f"{max_bytes // 2**20:,} MiB"
-                    raise InputError(f"{path}: more than the limit of {limit} of text")
+            yield file
     except (gzip.BadGzipFile, lzma.LZMAError, zlib.error, EOFError):
         raise InputError(f"{path}: damaged, or not compressed as its name says") from None
     except OSError as error:
         raise InputError(f"{path}: cannot be read: {error.strerror or error}") from None
-    return content.getvalue()
 
 
 def decode(path: Path, content: bytes) -> str:
@@ -182,7 +229,7 @@ def _open(path: Path) -> io.BufferedIOBase:
     return path.open("rb")
 
 
-def _find_header(source: str, top: list[str], layouts: Sequence[Layout]) -> tuple[int, str, Layout]:
+def find_header(source: str, top: list[str], layouts: Sequence[Layout]) -> tuple[int, str, Layout]:
     """The number of lines above the header, the separator and the layout."""
     if not any(line.strip() for line in top):
         raise InputError(f"{source}: the file is empty")
@@ -198,8 +245,9 @@ def _find_header(source: str, top: list[str], layouts: Sequence[Layout]) -> tupl
                 missing = [column for column in layout.required if column not in found]
                 if not missing:
                     return start, separator, layout
-                if len(layout.required) - len(missing) > most_found:
-                    most_found = len(layout.required) - len(missing)
+                matched = len(layout.required) - len(missing)
+                if matched and (matched, -len(missing)) > (most_found, -len(absent)):
+                    most_found = matched
                     place, absent = f"{source}, line {start + 1}", missing
     if not most_found and "\0" in "".join(top):
         raise InputError(f"{source}: binary data, not UTF-8 text; save it as CSV UTF-8")

@@ -180,6 +180,12 @@ class Cdr(Struct, frozen=True):
     cdr_location: CdrLocation
     start_date_time: datetime
     end_date_time: datetime
-    total_energy: Kwh
+    total_energy: Annotated[float, Meta(ge=-10_000, le=10_000)]
     session_id: Id | None = None
+    # An id is unique within its operator.
+    country_code: str = ""
+    party_id: str = ""
+    # A credit takes back the earlier bill that it refers to.
+    credit: bool | None = None
+    credit_reference_id: Id | None = None
     charging_periods: tuple[ChargingPeriod, ...] | None = None

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from common.battery.log import Series
 from common.errors import InputError
-from common.files.table import Layout, heading_key
+from common.files.table import Layout, heading_key, limit_rows
 
 # A year at 2 s is 16 million rows.
 MAX_ROWS = 20_000_000
@@ -125,8 +125,7 @@ def complete_rows(samples: Samples, skipped: Counter[str]) -> Rows:
 
 
 def check_rows(source: str, rows: int) -> None:
-    if rows > MAX_ROWS:
-        raise InputError(f"{source}: more than the limit of {MAX_ROWS:,} rows")
+    limit_rows(source, rows, MAX_ROWS)
 
 
 def max_unpacked_bytes(packed_bytes: int) -> int:

@@ -16,9 +16,9 @@ from hypothesis import strategies as st
 
 from common.errors import InputError
 from common.files.battery import samples
-from common.files.battery.numbers import BadCellError, read_numbers
 from common.files.battery_logs import read_battery_log
 from common.files.decimals import MISSING, readings, settle, shown_marks
+from common.files.number_columns import BadCellError, read_numbers
 
 HEADER = "time_s,current_a,voltage_v"
 ROWS = [f"{10 * step},-0.5,{4.2 - step / 64:.4f}" for step in range(20)]

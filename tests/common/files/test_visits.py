@@ -91,7 +91,7 @@ def test_three_stays_over_midnight_settle_the_date_order(write, spelling):
 def test_any_row_settles_the_date_order_and_none_may_contradict_it(write):
     rows = [f"p,,{day} 10:00,{day} 11:00,5" for day in ("01/02/24", "01/13/24", "13/01/24")]
     assert read_visits(write(PLAIN, *rows[:2])).visits[0].started_at == at(2024, 1, 2, 10)
-    with pytest.raises(InputError, match=r"line 4.*can only be dmy, but line 3 is mdy"):
+    with pytest.raises(InputError, match=r"line 4.*can only be dmy, but '01/13/24 10:00' above"):
         read_visits(write(PLAIN, *rows))
     with pytest.raises(InputError, match="can only be mdy, but --date-order is dmy"):
         read_visits(write(PLAIN, *rows[:2]), "dmy")
@@ -108,10 +108,12 @@ def test_a_corrected_2017_export_is_not_swapped_again(write):
     assert read_visits(write(DUNDEE_2017, row)).visits[0].started_at == at(2017, 10, 3, 22)
 
 
-def test_a_swap_in_another_log_is_refused(write):
+def test_a_swap_in_another_log_is_undone_only_when_asked(write):
     rows = [f"p,,2024-0{day}-10 22:00,2024-0{day + 1}-10 06:00,5" for day in (1, 2, 3)]
-    with pytest.raises(InputError, match="line 2: day and month look swapped"):
+    with pytest.raises(InputError, match=r"line 2.*look swapped.*--date-order dmy"):
         read_visits(write(PLAIN, *rows))
+    visits = read_visits(write(PLAIN, *rows), "dmy").visits
+    assert [visit.started_at for visit in visits] == [at(2024, 10, day, 22) for day in (1, 2, 3)]
 
 
 def test_unusable_rows_are_counted_and_odd_ones_kept(write):

@@ -4,26 +4,22 @@ Arrow converts the plain spellings. `decimals` judges one cell of each such spel
 cell that has another.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
-from common.battery.log import Series
 from common.files.decimals import MISSING, readings, settle, shown_marks
 from common.files.table import quoted
+from common.files.text_columns import BadCellError
+
+Series = NDArray[np.float64]
 
 # Two digits of exponent and thirty of mantissa cannot overflow.
 _PLAIN = r"^-?\d{1,30}([.,]\d+)?([eE][+-]?\d\d?)?$"
 _COULD_BE_THOUSANDS = r"^-?[1-9]\d{0,2}[.,]\d{3}([eE].*)?$"
-
-
-class BadCellError(Exception):
-    def __init__(self, column: str, row: int, message: str) -> None:
-        super().__init__(message)
-        self.column = column
-        self.row = row
 
 
 def read_numbers(cells: Mapping[str, pa.ChunkedArray]) -> dict[str, Series]:
@@ -38,8 +34,17 @@ def read_numbers(cells: Mapping[str, pa.ChunkedArray]) -> dict[str, Series]:
     except pa.ArrowInvalid:
         pass
     columns = {name: _Spellings(name, texts) for name, texts in cells.items()}
-    marks = shown_marks(cell for column in columns.values() for cell in column.judged.values())
+    marks = _marks(columns.values())
     return {name: column.read(marks) for name, column in columns.items()}
+
+
+def decimal_marks(cells: Mapping[str, pa.ChunkedArray]) -> set[str]:
+    """Those of the cells that can be read in one way only."""
+    return _marks(_Spellings(name, texts) for name, texts in cells.items())
+
+
+def _marks(columns: Iterable["_Spellings"]) -> set[str]:
+    return shown_marks(cell for column in columns for cell in column.judged.values())
 
 
 def _floats(texts: pa.ChunkedArray) -> Series:
