@@ -32,6 +32,9 @@ MAX_WORK_BITS = 16
 RoundNumber = Annotated[int, Meta(ge=0, lt=2**31)]
 BatteryVerdict = Literal["accepted", "worse", "too-few", "out-of-range", "called-off"]
 
+# What is kept, each round, of the earlier rounds' sums.
+FORGETTING = 0.9
+
 
 class Roster(Hashed, frozen=True, dict=True):
     """The cloudlets. Those that have registered are the chain's validators."""
@@ -148,7 +151,7 @@ class Federation(Record, frozen=True, dict=True, kw_only=True):
     schema: Schema
     solver: Solver = "newton"
     # The weight that a round's sums keep for each later round.
-    forgetting: Annotated[float, Meta(ge=0, le=1)] = 0.9
+    forgetting: Annotated[float, Meta(ge=0, le=1)] = FORGETTING
 
     # Blocks change the rest. Agents follow these four.
     roster: Roster

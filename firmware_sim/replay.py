@@ -19,6 +19,9 @@ from firmware_sim.town import HYBRID_TANK, refuels, without_clashes
 FLEET_SIZE = 50
 # In a log that names no users, the share of visits that the fleet makes.
 ANONYMOUS_FLEET_SHARE = 0.6
+# Assumed: how far a car's clock is off, and the share of a charge that its own gauge sees.
+CLOCK_ERROR_S = 40
+DELIVERED_SHARE = (0.88, 0.96)
 # At the most; the rest of a short log is kept for scoring.
 LEARNING_SHARE = 0.7
 SHORTEST_LEARNING_S = 3600.0
@@ -59,32 +62,38 @@ def _judge(logged: LoggedVisit, stations: Stations) -> Visit | str:
     return Visit(site, bank, product, logged.started_at, logged.ended_at, logged.energy_kwh)
 
 
-def _assign_cars(rng: Random, charges: list[tuple[str | None, Visit]]) -> Iterator[Visit]:
-    users = Counter(user for user, _ in charges if user is not None)
+def rapid_charges(
+    log: VisitLog, stations: Stations, source: object
+) -> tuple[list[tuple[LoggedVisit, Visit]], Counter[str]]:
+    """Those that can be replayed, and a count of the rest by reason."""
+    charges, skipped = [], Counter(log.skipped)
+    for logged in log.visits:
+        verdict = _judge(logged, stations)
+        if isinstance(verdict, str):
+            skipped[verdict] += 1
+        else:
+            charges.append((logged, verdict))
+    if not charges:
+        reasons = ", ".join(f"{count} {reason}" for reason, count in skipped.most_common())
+        raise InputError(f"{source}: no public rapid charge is left to replay ({reasons})")
+    return charges, skipped
+
+
+def assign_cars(rng: Random, charges: list[tuple[LoggedVisit, Visit]]) -> Iterator[Visit]:
+    users = Counter(logged.user for logged, _ in charges if logged.user is not None)
     fleet: dict[str | None, int] = {u: n for n, (u, _) in enumerate(users.most_common(FLEET_SIZE))}
-    for user, visit in charges:
-        car = fleet.get(user)
+    for logged, visit in charges:
+        car = fleet.get(logged.user)
         if not users and rng.random() < ANONYMOUS_FLEET_SHARE:
             car = rng.randrange(FLEET_SIZE)
-        offset_s, share = rng.uniform(-40, 40), rng.uniform(0.88, 0.96)
+        offset_s, share = rng.uniform(-CLOCK_ERROR_S, CLOCK_ERROR_S), rng.uniform(*DELIVERED_SHARE)
         yield replace(visit, car=car, clock_offset_s=offset_s, delivered_share=share)
 
 
 def replay_log(
     log: VisitLog, stations: Stations, *, days: float, seed: int, source: object
 ) -> Scenario:
-    rng, skipped = Random(seed), Counter(log.skipped)
-    charges = []
-    for logged in log.visits:
-        verdict = _judge(logged, stations)
-        if isinstance(verdict, str):
-            skipped[verdict] += 1
-        else:
-            charges.append((logged.user, verdict))
-    if not charges:
-        reasons = ", ".join(f"{count} {reason}" for reason, count in skipped.most_common())
-        raise InputError(f"{source}: no public rapid charge is left to replay ({reasons})")
-
+    rng, (charges, skipped) = Random(seed), rapid_charges(log, stations, source)
     starts_at = charges[0][1].started_at
     learning_s = min(days * DAY_S, LEARNING_SHARE * (charges[-1][1].started_at - starts_at))
     if learning_s < SHORTEST_LEARNING_S:
@@ -93,7 +102,7 @@ def replay_log(
         )
     learn_until = starts_at + learning_s
     learned = sum(visit.started_at < learn_until for _, visit in charges)
-    visits = list(_assign_cars(rng, charges))[: learned + MAX_SCORED_VISITS]
+    visits = list(assign_cars(rng, charges))[: learned + MAX_SCORED_VISITS]
     fleet_size = max(SMALLEST_COHORT, *((visit.car or 0) + 1 for visit in visits))
     cars = (ASSUMED_CAR,) * fleet_size
     visits += refuels(rng, stations.sites, cars, starts_at, learn_until)

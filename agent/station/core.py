@@ -76,7 +76,7 @@ class StationCore(Core):
         if plan != (former := self.plan):
             _require_offerable(self.context, plan.site)
             self._history.replan(plan)
-            self._offers.move_claims(former)
+            self._offers.quotes.move_claims(former)
 
     def is_running(self, visit: str) -> bool:
         return self._history.is_running(visit)
@@ -87,7 +87,7 @@ class StationCore(Core):
                 require_not_future(request.at, self.context.now)
                 bank = self._history.start(request)
                 if bank is not None:
-                    self._offers.note_arrival(bank, request.at)
+                    self._offers.quotes.note_arrival(bank, request.at)
             case VisitEnded():
                 require_not_future(request.at, self.context.now)
                 if visit := self._history.end(request):
@@ -138,7 +138,7 @@ class StationCore(Core):
         return super().status() | {
             "zone": self.context.federation.zone_of.get(self.context.identity.id),
             "running_visits": sum(len(self._history.running_since(bank, now)) for bank in banks),
-            "claims": len(self._offers.claims),
+            "claims": len(self._offers.quotes.claims),
             "audit": self.gate.status(),
             "inputs": inputs,
         }

@@ -2,13 +2,14 @@
 
 import math
 from bisect import insort
+from itertools import chain
 from operator import attrgetter
-from statistics import fmean, median
 
 from msgspec import field
 
 from agent.inputs.events import Outcome, VisitEnded, VisitStarted
 from agent.station.ended import LONGEST_STAY_S, Ended, EndedVisits
+from agent.station.pattern import ENOUGH_VISITS, Finished, Pattern
 from agent.station.plan import Place, SitePlan
 from common.errors import InputError
 from common.ocpi.tariffs import TYPICAL_CHARGE_KWH
@@ -16,8 +17,6 @@ from common.site import Kind, Product, Record, Site
 from common.state import State
 
 RECENT_VISITS = 100
-# Fewer than this say too little about a bank.
-ENOUGH_VISITS = 5
 # A driver chooses some minutes before arriving, so the model learns from how busy it was then.
 DECISION_LEAD_S = 600.0
 # After this, a visit whose end was never reported no longer holds its port.
@@ -34,17 +33,6 @@ class Running(Record, frozen=True):
     values: dict[str, float | None]
 
 
-class Finished(Record, frozen=True, array_like=True):
-    started_at: float
-    ended_at: float
-    # How long it would have taken at nameplate power; zero at a pump.
-    nameplate_min: float
-
-    @property
-    def service_min(self) -> float:
-        return (self.ended_at - self.started_at) / 60
-
-
 _end = attrgetter("ended_at")
 
 
@@ -57,7 +45,7 @@ class SiteHistory:
         self.plan = SitePlan(site)
         self._running = state.table("running", Running)
         self._recent = state.table("recent", tuple[Finished, ...])
-        self._recent_in_bank: dict[int | None, list[Finished]] = {}
+        self._patterns: dict[int | None, Pattern | None] = {}
         self._ended = EndedVisits(state)
 
     @property
@@ -67,14 +55,15 @@ class SiteHistory:
     def replan(self, plan: SitePlan) -> None:
         """What was reported by charge point follows that point to its new bank."""
         self.plan = plan
-        self._recent_in_bank.clear()
+        self._patterns.clear()
 
-    def _finished(self, bank: int) -> list[Finished]:
-        if bank not in self._recent_in_bank:
+    def pattern(self, bank: int) -> Pattern | None:
+        """None until it has had enough visits."""
+        if bank not in self._patterns:
             recent = (self._recent.get(_key(place), ()) for place in self.plan.places_in(bank))
-            merged = sorted((visit for visits in recent for visit in visits), key=_end)
-            self._recent_in_bank[bank] = merged[-RECENT_VISITS:]
-        return self._recent_in_bank[bank]
+            merged = sorted(chain.from_iterable(recent), key=_end)[-RECENT_VISITS:]
+            self._patterns[bank] = Pattern(merged) if len(merged) >= ENOUGH_VISITS else None
+        return self._patterns[bank]
 
     def is_running(self, visit: str) -> bool:
         return visit in self._running
@@ -94,10 +83,9 @@ class SiteHistory:
 
     def remaining_min(self, bank: int, age_min: float) -> float:
         """The median time left in visits that got this old."""
-        durations = [visit.service_min for visit in self._finished(bank)]
-        longer = [duration for duration in durations if duration > age_min]
-        if len(longer) >= ENOUGH_VISITS:
-            return median(longer) - age_min
+        pattern = self.pattern(bank)
+        if pattern and (remaining_min := pattern.median_remaining_min(age_min)) is not None:
+            return remaining_min
         power_kw = self.site.banks[bank].products[0].power_kw
         typical_min = TYPICAL_CHARGE_KWH / power_kw * 60 if power_kw else TYPICAL_REFUEL_MIN
         # One that has outlasted what is known of is not about to end.
@@ -106,9 +94,9 @@ class SiteHistory:
     def values(
         self, bank: int, product: Product, at: float, busy_at: float
     ) -> dict[str, float | None]:
-        finished, ports = self._finished(bank), self.site.banks[bank].ports
+        pattern, ports = self.pattern(bank), self.site.banks[bank].ports
         busy = sum(started_at <= busy_at for started_at in self.running_since(bank, at))
-        busy += sum(visit.started_at <= busy_at < visit.ended_at for visit in finished)
+        busy += pattern.busy_at(busy_at) if pattern else 0
         values = {
             "constant": 1.0,
             "nameplate_kw": product.power_kw,
@@ -117,10 +105,10 @@ class SiteHistory:
             "daytime": math.cos((self.site.local_time(at).hour - BUSIEST_HOUR) * math.pi / 12),
             "price": product.price,
         }
-        if len(finished) >= ENOUGH_VISITS:
-            values["usual_service_min"] = service_min = fmean(v.service_min for v in finished)
-            if nameplate_min := fmean(visit.nameplate_min for visit in finished):
-                values["site_slowness"] = service_min / nameplate_min
+        if pattern:
+            values["usual_service_min"] = pattern.mean_service_min
+            if pattern.mean_nameplate_min:
+                values["site_slowness"] = pattern.mean_service_min / pattern.mean_nameplate_min
         return values
 
     def bank_of(self, place: Place) -> int:
@@ -196,7 +184,7 @@ class SiteHistory:
         recent = list(self._recent.get(_key(visit.place), ()))
         insort(recent, Finished(ended.started_at, ended.ended_at, nameplate_min), key=_end)
         self._recent[_key(visit.place)] = tuple(recent[-RECENT_VISITS:])
-        self._recent_in_bank.pop(self.plan.bank_of(visit.place), None)
+        self._patterns.pop(self.plan.bank_of(visit.place), None)
         return visit
 
 

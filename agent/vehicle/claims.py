@@ -18,6 +18,12 @@ from common.messages import CLAIMS_PER_MESSAGE, Claims
 MEAN_DECOY_INTERVAL_S = 120.0
 
 
+def claim_on(entry: Entry, now: float) -> StationClaim:
+    token, arrives_at = secrets.token_bytes(claims.TOKEN_BYTES), now + entry.drive_min * 60
+    claim = claims.rounded(Claim(token, entry.bank, arrives_at, entry.service_min))
+    return StationClaim(entry.station_id, claim)
+
+
 class Claimer(Duty):
     def __init__(self, context: Context, lists: Lists) -> None:
         super().__init__(context)
@@ -29,12 +35,7 @@ class Claimer(Duty):
 
     def claim(self, entry: Entry | None) -> None:
         """Replace the current claim with one on `entry`, or with none."""
-        self._chosen = None
-        if entry is not None:
-            token = secrets.token_bytes(claims.TOKEN_BYTES)
-            arrives_at = self.context.now + entry.drive_min * 60
-            claim = claims.rounded(Claim(token, entry.bank, arrives_at, entry.service_min))
-            self._chosen = StationClaim(entry.station_id, claim)
+        self._chosen = None if entry is None else claim_on(entry, self.context.now)
 
     def tick(self) -> None:
         if self._chosen and self._chosen.claim.has_expired(self.context.now):

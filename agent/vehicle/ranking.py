@@ -20,7 +20,7 @@ from agent.vehicle.history import (
 )
 from common import offers
 from common.claims import StationClaim
-from common.geo import distance_km
+from common.geo import Located, distance_km
 from common.messages import Offer, Score
 from common.model.published import REFERENCE_MODEL
 from common.model.schema import Floats, Schema
@@ -75,6 +75,16 @@ def predict_service_min(
         # Whatever was learned, a charge is no faster than its nameplate.
         log_pace = max(log_pace, math.log(60 / connector_kw))
     return amount * math.exp(log_pace + log_inlet_limit(connector_kw, inlet_kw))
+
+
+class Drive(NamedTuple):
+    road_km: float
+    minutes: float
+
+
+def drive_to(origin: Located, site: Located) -> Drive:
+    road_km = ROAD_OVER_STRAIGHT_LINE * distance_km(origin, site)
+    return Drive(road_km, road_km / DRIVING_SPEED_KMH * 60)
 
 
 class Need(NamedTuple):
@@ -144,10 +154,10 @@ class Ranker:
             return "no matching plug or fuel"
         if self._needs[site.kind].range_km < LEAST_GAIN_KM:
             return "already full"
-        road_km = ROAD_OVER_STRAIGHT_LINE * distance_km(self.reading, site)
-        if road_km > self._range_km:
+        drive = drive_to(self.reading, site)
+        if drive.road_km > self._range_km:
             return "out of range"
-        entries = self._entries(signed, road_km)
+        entries = self._entries(signed, drive)
         return min(entries, key=lambda entry: entry.total_cost, default=None) or "closed"
 
     def _score(self, kind: Kind, connector_kw: float | None, learned: bool) -> Score:
@@ -164,9 +174,9 @@ class Ranker:
             return offers.wait_for_claim_min(signed.message, ours.claim)
         return offers.queue_wait_min(signed.message, bank, arrives_at)
 
-    def _entries(self, signed: Signed[Offer], road_km: float) -> Iterator[Entry]:
+    def _entries(self, signed: Signed[Offer], drive: Drive) -> Iterator[Entry]:
         offer, site = signed.message, signed.message.site
-        need, drive_min = self._needs[site.kind], road_km / DRIVING_SPEED_KMH * 60
+        need, (road_km, drive_min) = self._needs[site.kind], drive
         arrives_at = self.now + drive_min * 60
         if not site.is_open(arrives_at):
             return

@@ -7,6 +7,7 @@ only product that a committee member ever answers for. Every cloudlet combines t
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from typing import Protocol
 
 import numpy as np
 from gmpy2 import mpz
@@ -20,10 +21,11 @@ from common.digests import DIGEST_BYTES
 from common.errors import BadMessageError
 from common.federation import Federation
 from common.messages import Shares
-from common.model.layout import Integers
+from common.model.layout import Integers, Layout
 from common.model.privacy import largest_upload_slot
 from common.model.published import Model, objective_of, theta_of
-from common.model.solver import Objective
+from common.model.schema import Schema
+from common.model.solver import Objective, Solver
 from common.sequences import chunks
 from common.wire import Signed
 
@@ -31,8 +33,23 @@ from common.wire import Signed
 UPLOADS_PER_SLICE = 64
 
 
+class Rules(Protocol):
+    """What of a federation goes into its model."""
+
+    @property
+    def schema(self) -> Schema: ...
+    @property
+    def layout(self) -> Layout: ...
+    @property
+    def share_deviation(self) -> float: ...
+    @property
+    def forgetting(self) -> float: ...
+    @property
+    def solver(self) -> Solver: ...
+
+
 def next_model(
-    federation: Federation,
+    federation: Rules,
     previous: Model | None,
     round_number: int,
     cohort_size: int,

@@ -4,7 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from agent.inputs.events import VisitEnded, VisitStarted
-from agent.station.offers import forecast_waits
+from agent.station.forecast import in_whole_minutes, queued_waits
 from agent.station.plan import SitePlan
 from common.claims import Claim, decoy_claim, seal_claim
 from common.crypto import oprf
@@ -36,7 +36,7 @@ def send_claim(station, to="station-1", token=None, service_min=30):
 def test_the_forecast_is_first_come_first_served():
     claims = [Claim(b"", 0, 240, 10), Claim(b"", 0, 1800, 5)]
     # Ports free up at 6 and 12 minutes. The first claim takes the one from 6 to 16.
-    assert list(forecast_waits(2, [360, 720], claims, 0)) == [6, 4, 8, 6, 4, 2]
+    assert list(in_whole_minutes(queued_waits(2, [360, 720], claims, 0))) == [6, 4, 8, 6, 4, 2]
 
 
 def test_a_claim_changes_the_offer_only_when_it_fills_the_site_and_until_it_expires(station):
