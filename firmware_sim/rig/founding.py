@@ -7,7 +7,6 @@ from typing import Any
 import msgspec
 
 from common.errors import InputError
-from common.files.forecourts import LAYOUT
 from firmware_sim.rig.machines import COMMAND, run
 from firmware_sim.rig.scenario import Scenario, Station
 from firmware_sim.rig.stations import free_address
@@ -26,7 +25,8 @@ async def found(scenario: Scenario, folder: Path) -> None:
 def _station_file(path: Path, stations: list[Station]) -> Path:
     """Only the kind and the place matter: the rig writes each `[site]` itself."""
     is_fuel = stations[0].kind == "fuel"
-    header = [*LAYOUT.required, *LAYOUT.optional["e10"]]
+    fuel = ("node_id", "trading_name", "location.latitude", "location.longitude", "fuel_price.E10")
+    header = [f"forecourts.{column}" for column in fuel]
     with path.open("w", newline="") as file:
         rows = csv.writer(file)
         rows.writerow(header if is_fuel else ["id", "site", "latitude", "longitude", "power_kw"])

@@ -1,0 +1,1 @@
+"""What station files hold: their layouts, and a reader for each shape of record."""
