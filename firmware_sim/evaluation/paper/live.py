@@ -5,6 +5,7 @@ so work that separate machines would do at once is done in turn.
 """
 
 import asyncio
+import gc
 import time
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -84,6 +85,8 @@ async def open_live_stage(
     cloudlets: int, links: Links, sites: Sequence[Site] = (), cars: int = 0
 ) -> AsyncIterator[LiveStage]:
     allow_open_files()
+    # Or an earlier stage's remains would be collected in the middle of a timing.
+    gc.collect()
     founding = found(
         sites=sites,
         vehicles=cars,

@@ -1,5 +1,6 @@
 """The three timed experiments, one after another, as they would disturb each other."""
 
+import os
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -29,6 +30,8 @@ class Timings(Record, frozen=True):
     one_in_town: Latency
     with_cloudlets: tuple[Latency, ...]
     block_times: tuple[BlockTime, ...]
+    # The machine's, over the last minute. Up to 1 of it is this process.
+    load_average: float
 
     @property
     def latencies(self) -> tuple[Latency, ...]:
@@ -60,5 +63,10 @@ async def measure_timings(
         say(f"Block time: {cloudlets} cloudlets")
         block_times.append(await measure_blocks(cloudlets, IN_TOWN, plan.blocks))
     return Timings(
-        tuple(run_times), central, one_in_town, tuple(with_cloudlets), tuple(block_times)
+        tuple(run_times),
+        central,
+        one_in_town,
+        tuple(with_cloudlets),
+        tuple(block_times),
+        os.getloadavg()[0],
     )
