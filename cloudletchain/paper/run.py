@@ -12,10 +12,12 @@ from common.crypto.paillier import MIN_KEY_BITS
 from common.database import naming_errors
 from firmware_sim.evaluation.paper.scenario import PAPER_SIZE, Size, paper_world
 from firmware_sim.evaluation.paper.timings import Plan, measure_timings
-from firmware_sim.evaluation.run import evaluate
+from firmware_sim.evaluation.run import POLICIES, evaluate
 
+# The paper has nothing like `pooled`, which would add half as much again to the replay's time.
+COMPARED = tuple(name for name in POLICIES if name != "pooled")
 FULL_PLAN = Plan(
-    sizes=((5, 2), (20, 8), (35, 14), (50, 20)),
+    sizes=((5, 2), (15, 6), (30, 12), (50, 20)),
     cloudlets_in_round=10,
     key_bits=DEFAULT_KEY_BITS,
     cloudlets_for_lists=tuple(range(3, 11)),
@@ -44,8 +46,8 @@ def run_paper(
     with naming_errors(folder):
         folder.mkdir(parents=True, exist_ok=True)
     worlds = {each: paper_world(each, size) for each in range(seed, seed + seeds)}
-    say(f"Table 2: {size.days} days of {size.cars} hybrids, under every policy")
-    policies = evaluate(worlds).policies
+    say(f"Table 2: {size.days} days of {size.cars} hybrids, under each policy")
+    policies = evaluate(worlds, COMPARED).policies
     result = PaperResult(
         quick=quick,
         seeds=tuple(worlds),

@@ -38,7 +38,7 @@ def savings_of(policies: Mapping[str, Figures | printed.Row]) -> dict[str, float
 def headline(result: PaperResult) -> Table:
     theirs, timings = savings_of(printed.TABLE_2), result.timings
     rows: list[tuple[str, ...]] = [
-        (f"Cost under {name.upper()}'s", f"{saving:.1%}", f"{theirs[name]:.1%}")
+        (f"Cost saved against {name.upper()}", f"{saving:.1%}", f"{theirs[name]:.1%}")
         for name, saving in result.savings.items()
     ]
     waiting = (each[PRODUCT].waiting_probability for each in (result.policies, printed.TABLE_2))
@@ -75,7 +75,7 @@ def _scores(
         if not with_intervals or isinstance(scores, printed.Row):
             return mean
         low, high = scores.intervals[name]
-        return f"{mean}\n{low:{form}} to {high:{form}}"
+        return f"{mean}\n{max(low, 0):{form}} to {high:{form}}"
 
     rows = [
         (policy, *(cell(scores, name, form) for name, (_, form) in columns.items()))

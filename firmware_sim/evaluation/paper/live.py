@@ -9,6 +9,7 @@ import gc
 import time
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
+from itertools import cycle
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -49,7 +50,7 @@ class LiveStage(Stage):
         folder: Path,
         tasks: asyncio.TaskGroup,
     ) -> None:
-        """`brokers` has, for each member, its way to each cloudlet's."""
+        """`brokers` has, for each member, its way to the cloudlets' brokers."""
         first = next(iter(founding.federation.roster.cloudlet))
         super().__init__(founding, brokers[first][first], folder, time.time(), tasks)
         self.brokers = brokers
@@ -108,6 +109,10 @@ async def open_live_stage(
         brokers = dict.fromkeys(founding.identities, wired)
         brokers |= dict.fromkeys(founding.federation.vehicles, mobile)
         brokers |= {name: wired | {name: broker} for name, broker in own.items()}
+        # A deployed station holds every broker. One carries its offers just as well, and hundreds
+        # more connections in this process would only get in the way of the timings.
+        for station, name in zip(founding.sites, cycle(wired)):
+            brokers[station] = {name: wired[name]}
         folder = Path(stack.enter_context(TemporaryDirectory()))
         stage = LiveStage(founding, brokers, folder, await enter(asyncio.TaskGroup()))
         try:
