@@ -73,8 +73,11 @@ def gather(points: Iterable[ChargePoint]) -> Iterator[tuple[Site, list[tuple[Cha
     for point in sorted(
         points, key=lambda point: (point.latitude, point.longitude, *_order(point))
     ):
-        terms = "" if point.strict else repr(point.terms)
-        namesakes[folded(point.site), point.access, terms].append(point)
+        name, terms = folded(point.site), ""
+        if not point.strict:
+            # A name may be joined from several cells, each with its own stray full stop.
+            name, terms = name.replace(".", ""), repr(point.terms)
+        namesakes[name, point.access, terms].append(point)
     for _, south_to_north in sorted(namesakes.items()):
         for neighbours in _split_by_distance(south_to_north):
             yield _build_site(sorted(neighbours, key=_order))
@@ -106,8 +109,8 @@ def _build_site(points: list[ChargePoint]) -> tuple[Site, list[tuple[ChargePoint
     try:
         site = Site(
             name=first.site,
-            latitude=mean(point.latitude for point in points),
-            longitude=mean(point.longitude for point in points),
+            latitude=_mean([point.latitude for point in points]),
+            longitude=_mean([point.longitude for point in points]),
             banks=tuple(Bank(count, products) for products, count in ports.items()),
             access=first.access,
             **_site_terms(points),
@@ -116,6 +119,11 @@ def _build_site(points: list[ChargePoint]) -> tuple[Site, list[tuple[ChargePoint
     except ValueError as error:
         raise InputError(f"{first.place}: site {quoted(first.site)}: {error}") from None
     return site, [(point, list(ports).index(_fastest(point).products)) for point in points]
+
+
+def _mean(values: list[float]) -> float:
+    """The exact mean is slow, and most sites of a national file are one row."""
+    return mean(values) if len(values) > 1 else values[0]
 
 
 def _fastest(point: ChargePoint) -> Bank:

@@ -8,7 +8,7 @@ import msgspec
 
 from common.errors import InputError
 from common.files.catalogues.listings import SkippedError
-from common.files.table import UnknownLayoutError, decode
+from common.files.table import UnknownLayoutError, decode, limit_rows
 
 T = TypeVar("T")
 
@@ -19,7 +19,6 @@ MAX_VALUES = 20_000_000
 # A file is known by its first records.
 SAMPLE = 100
 
-_OPENING = re.compile(rb'(?:\xef\xbb\xbf)?\s*(?:\{\s*["}]|\[\s*[\[\]{])')
 _SQUARE = bytes.maketrans(b"{}", b"[]")
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{},'))
 _KEYS = {
@@ -28,10 +27,6 @@ _KEYS = {
     "osm": ("type", "geometry"),
 }
 _OCPI_ONLY = {"evses", "publish", "party_id", "last_updated"}
-
-
-def is_json(content: bytes) -> bool:
-    return _OPENING.match(content) is not None
 
 
 def read_records(path: Path, content: bytes, max_records: int) -> tuple[str, list[Any]]:
@@ -45,8 +40,7 @@ def read_records(path: Path, content: bytes, max_records: int) -> tuple[str, lis
         _check_crs(path, document.get("crs"))
         document = document.get("features", document.get("data", document))
     records = document if isinstance(document, list) else [document]
-    if len(records) > max_records:
-        raise InputError(f"{path}: more than the limit of {max_records:,} records")
+    limit_rows(path, len(records), max_records)
     for record in (each for each in records[:SAMPLE] if isinstance(each, dict)):
         for reader, keys in _KEYS.items():
             if record.keys() >= {*keys} and (reader != "ocpi" or record.keys() & _OCPI_ONLY):
@@ -63,7 +57,7 @@ def typed(record: object, kind: type[T]) -> T:
         return msgspec.convert(record, kind, strict=False)
     except msgspec.ValidationError as error:
         # Without indexes and values, records with the same fault are counted together.
-        field = re.findall(r"`(?:\$[^`]*\.)?(\w+)(?:\[[^`]*\])?`\Z", str(error))
+        field = re.findall(r"(?:field `|at `\$[^`]*\.)(\w+)", str(error))
         raise SkippedError(f"bad or missing `{field[0]}`" if field else "not a record") from None
 
 

@@ -30,7 +30,9 @@ _DAY_NAMES = {
     )
     for name in names
 }
-_ALWAYS = re.compile(r"24/7\Z|24 hours daily(?:\Z|[;.])")
+_ALWAYS = re.compile(r"(?:24/7|24 ?hrs?|24 hours)\Z|24 hours daily(?:\Z|[;.])")
+_LABEL = re.compile(r"\Apublic[ -]*")
+_BETWEEN_RULES = re.compile(r";|(?<=[\dm]) (?=[a-z]{3}: )")
 _RULE = re.compile(r"(?:(?P<days>[a-z][a-z, -]*?):? )?(?P<spans>\d.*?|off|closed)(?: daily)?")
 _CLOCK = re.compile(r"(\d\d?)(?::([0-5]\d)|(?= ?[ap]m)) ?([ap]m)?")
 
@@ -66,13 +68,13 @@ def hours_of(listing: Listing, timezone: str | None) -> tuple[Opening, ...]:
 @lru_cache(maxsize=4096)
 def read_hours(text: str) -> tuple[Opening, ...] | None:
     """None unless all of it is understood. A later rule replaces an earlier one for its days."""
-    if _ALWAYS.match(plain := folded(text)):
+    if _ALWAYS.match(plain := _LABEL.sub("", folded(text))):
         return ()
     if len(plain) > MAX_LENGTH:
         return None
     spans: dict[Day, tuple[Span, ...]] = {}
     try:
-        for part in filter(None, map(str.strip, plain.split(";"))):
+        for part in filter(None, map(str.strip, _BETWEEN_RULES.split(plain))):
             if not (rule := _RULE.fullmatch(part)):
                 return None
             listed = [] if rule["spans"] in ("off", "closed") else rule["spans"].split(",")

@@ -18,7 +18,7 @@ from common.site import DAYS, Fuel, Latitude, Longitude, Money, Name, Plug, Powe
 MAX_BYTES = 2**20
 
 Headings = Annotated[tuple[Name, ...], Meta(min_length=1)]
-# In lower case, with `*` for any text.
+# Case is ignored, and `*` is any text.
 Patterns = tuple[str, ...]
 # South, west, north and east.
 Box = tuple[Latitude, Longitude, Latitude, Longitude]
@@ -107,7 +107,7 @@ class StationLayout(Record, frozen=True):
     plugs: dict[Plug | Literal["other"], tuple[str, ...]] = {}
     fuels: dict[Fuel, tuple[str, ...]] = {}
     power_words: dict[str, PowerKw] = {}
-    timezones: dict[str, tuple[str, ...]] = {}
+    timezones: dict[str, Headings] = {}
     units: Units = Units()
     credible_price: tuple[Money, Money] | None = None
     region: Region | None = None

@@ -10,7 +10,7 @@ from functools import lru_cache
 from common.errors import InputError
 from common.files.catalogues.layouts import Box, Patterns, Rule, StationLayout
 from common.files.decimals import MISSING, Numbers, readings, settle
-from common.files.table import Row, Table
+from common.files.table import Row, Table, plain_text
 
 MAX_NAME = 200
 # No fuel costs under 10 pence or over 10 pounds a litre.
@@ -92,7 +92,8 @@ class Listing(ABC):
     def timezone(self) -> str | None:
         text, zones = self.text("timezone"), self.layout.timezones
         if zones:
-            text = next((zone for zone, areas in zones.items() if text.upper() in areas), "")
+            area = folded(text)
+            text = next((zone for zone, areas in zones.items() if _matcher(areas)(area)), "")
         if not (zone := text or self.layout.assumed.timezone):
             self.note("time zone assumed UTC")
         return zone
@@ -154,10 +155,7 @@ class Tags(Listing):
 
     def text(self, role: str) -> str:
         value = self.values.get(role)
-        text = "" if value is None else str(value)
-        if not text.isprintable():
-            text = "".join(each if each.isprintable() else " " for each in text)
-        return " ".join(text.split())
+        return "" if value is None else plain_text(str(value))
 
     def number(self, role: str) -> float | None:
         return None if self.text(role).lower() in MISSING else lone_number(self.text(role))

@@ -1,6 +1,7 @@
 """Finds a station file's layout, and pairs its listings with the function that reads them."""
 
 import io
+import re
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import islice
@@ -20,6 +21,9 @@ from common.files.table import (
     UnknownLayoutError,
     decode,
     find_once,
+    is_json,
+    limit_rows,
+    quoted,
     read_bytes,
     split_table,
 )
@@ -28,12 +32,16 @@ from common.files.table import (
 MAX_BYTES = 256 * 2**20
 MAX_ROWS = 500_000
 
+_ABOUT_ACCESS = re.compile(r"(?<![a-z])(?:access|private|public|restrict(?:ed|ions?))(?![a-z])")
+
 Readings = Iterator[tuple[Listing, Callable[[], Entry]]]
 
 
 def open_listings(path: Path, layouts: list[StationLayout]) -> tuple[StationLayout, Readings]:
     content = read_bytes(path, MAX_BYTES)
-    if documents.is_json(content):
+    # By name too, so that JSON with a stray first line is not blamed for missing columns.
+    is_named_json = path.suffix.lower() in (".json", ".geojson")
+    if is_named_json or is_json([content[:1024].decode("utf-8-sig", errors="replace")]):
         return _open_json(path, content, layouts)
     layout, table = _open_table(path, content, [each for each in layouts if each.is_table])
     read = read_forecourt if layout.reader == "forecourts" else _read_charger
@@ -57,17 +65,31 @@ def _open_table(
         hint = f"; name the columns so, or add a layout in {own_folder() / 'stations'}"
         raise UnknownLayoutError(f"{error}{hint}", error.matched) from None
     rows = tuple(islice(records, MAX_ROWS + 1))
-    if len(rows) > MAX_ROWS:
-        raise InputError(f"{path}: more than the limit of {MAX_ROWS:,} rows")
+    limit_rows(path, len(rows), MAX_ROWS)
 
     def fit(layout: StationLayout) -> int:
         found = layout.header.find(header.cells)
-        return len(found) if found.keys() >= layout.header.required.keys() else 0
+        return len(layout.required) if found.keys() >= layout.header.required.keys() else 0
 
-    # The one that reads the most columns, and the user's own among equals.
+    # The one that requires the most columns, and the user's own among equals.
     layout = max(layouts, key=fit)
     indexes = find_once(str(path), layout.header, header.cells)
-    return layout, Table(path, layout.header, header.cells, indexes, rows)
+    table = Table(path, layout.header, header.cells, indexes, rows)
+    if layout.strict:
+        _refuse_unread_access(layout, table)
+    return layout, table
+
+
+def _refuse_unread_access(layout: StationLayout, table: Table) -> None:
+    """Any other unknown column can be ignored, but this one could make a depot public."""
+    if "access" in layout.columns and layout.columns["access"][0] in table.indexes:
+        return
+    for index, heading in enumerate(table.header):
+        if index not in table.indexes.values() and _ABOUT_ACCESS.search(heading.lower()):
+            raise InputError(
+                f"{table.path}: column {quoted(heading)} may say who can use a site, and would "
+                "not be read; give the file an `access` column, or remove this one"
+            )
 
 
 def _open_json(

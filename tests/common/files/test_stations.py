@@ -108,6 +108,7 @@ def test_unusable_forecourts_and_prices_are_counted(write):
         "closed": forecourt("b", closed="TRUE"),
         "no position": forecourt("c", position=","),
         "position outside the UK": forecourt("d", position="-3,55"),
+        "position in the sea": forecourt("g", position="54.5,1.2"),
         "no price": forecourt("e", prices=","),
         "never open": forecourt("f", week=(SHUT,) * 7),
     }
