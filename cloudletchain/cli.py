@@ -1,5 +1,8 @@
 """The `cloudletchain` command. Each subcommand imports what it needs only when it runs."""
 
+import io
+import sys
+
 import typer
 
 from cloudletchain import daemons, membership, simulations, upkeep
@@ -20,6 +23,15 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+
+
+@app.callback()
+def _print_any_name() -> None:
+    # Names come from files, and a terminal in an old locale cannot show them all.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+
+
 for command in (
     *(simulations.demo, simulations.fit, evaluate, daemons.recommend, init, doctor),
     *(membership.invite, membership.enrol, membership.members, membership.revoke),

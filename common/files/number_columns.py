@@ -19,6 +19,7 @@ Series = NDArray[np.float64]
 
 # Two digits of exponent and thirty of mantissa cannot overflow.
 _PLAIN = r"^-?\d{1,30}([.,]\d+)?([eE][+-]?\d\d?)?$"
+_THOUSANDS = r"^(-?[1-9]\d{0,2})[%s](\d{3})$"
 _COULD_BE_THOUSANDS = r"^-?[1-9]\d{0,2}[.,]\d{3}([eE].*)?$"
 
 
@@ -38,9 +39,27 @@ def read_numbers(cells: Mapping[str, pa.ChunkedArray]) -> dict[str, Series]:
     return {name: column.read(marks) for name, column in columns.items()}
 
 
-def decimal_marks(cells: Mapping[str, pa.ChunkedArray]) -> set[str]:
-    """Those of the cells that can be read in one way only."""
-    return _marks(_Spellings(name, texts) for name, texts in cells.items())
+def without_thousands(
+    cells: Mapping[str, pa.ChunkedArray],
+    name: str,
+    usual_mark: str | None = None,
+    *,
+    is_whole: bool = False,
+) -> pa.ChunkedArray:
+    """For a column in which thousands are common: `2,418` as `2418`, where the file bears it out.
+
+    Its own fractions decide. Where it has none, it counts whole numbers if most of its cells have
+    no mark. Else the other columns' decimal mark decides, and then the usual one.
+    """
+    texts = cells[name]
+    if not (doubtful := pc.sum(pc.match_substring_regex(texts, _THOUSANDS % ".,")).as_py()):
+        return texts
+    marks = _marks([_Spellings(name, texts)])
+    if not marks and not is_whole and pc.sum(pc.ascii_is_decimal(texts)).as_py() <= doubtful:
+        marks = _marks(_Spellings(*column) for column in cells.items()) or set(usual_mark or ".,")
+    if not (groupings := "".join({".", ","} - marks)):
+        return texts
+    return pc.replace_substring_regex(texts, _THOUSANDS % groupings, r"\1\2")
 
 
 def _marks(columns: Iterable["_Spellings"]) -> set[str]:

@@ -58,9 +58,7 @@ def read_visits(
 ) -> VisitLog:
     rows = read_rows(path, date_order, timezone)
     kept, skipped = rows.usable()
-    points, users = rows.points, rows.users
-    keys = (rows.energy_kwh, users.codes, points.codes, rows.ended_at, rows.started_at)
-    kept = kept[np.lexsort([key[kept] for key in keys])]
+    kept, points, users = rows.in_order(kept), rows.points, rows.users
     visits = map(
         LoggedVisit,
         np.array(points.names, object)[points.codes[kept]].tolist(),

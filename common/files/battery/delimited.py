@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import pyarrow.compute as pc
+
 from common.errors import InputError
 from common.files.battery import samples
 from common.files.battery.samples import (
@@ -11,7 +13,7 @@ from common.files.battery.samples import (
     max_unpacked_bytes,
     with_units,
 )
-from common.files.number_columns import read_numbers
+from common.files.number_columns import read_numbers, without_thousands
 from common.files.parties import SUMMARY_IDS
 from common.files.table import Layout, read_utf8
 from common.files.text_columns import MAX_LINE_CHARACTERS, BadCellError, TextColumns
@@ -44,9 +46,13 @@ class LogText(TextColumns):
         if self.header.layout is RECORD_LIST:
             raise InputError(f"{self.source}: holds a list of records and no samples")
         self._refuse_summary_row()
-        cells = self.cells()
+        columns = self.cells()
+        cells = {name: columns[at] for name, at in self.header.indexes.items()}
+        # A logger's 1.234 s is a fraction, so only a file with commas in its numbers is in doubt.
+        if any(pc.any(pc.match_substring(each, ",")).as_py() for each in cells.values()):
+            cells["time_s"] = without_thousands(cells, "time_s")
         try:
-            values = read_numbers({name: cells[at] for name, at in self.header.indexes.items()})
+            values = read_numbers(cells)
         except BadCellError as bad:
             raise self.error(bad) from None
         return Samples(self.source, in_own_units(values, self._headings), self.place)

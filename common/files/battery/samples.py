@@ -93,7 +93,7 @@ def with_units(headings: Mapping[str, str], units: Mapping[str, str]) -> dict[st
             completed[name] = key
         else:
             return None
-    return completed if all(heading_key(units[name]) for name in SAMPLES.required) else None
+    return completed if any(heading_key(units[name]) for name in SAMPLES.required) else None
 
 
 def joined(source: str, parts: Sequence[Samples]) -> Samples:

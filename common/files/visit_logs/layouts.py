@@ -15,6 +15,7 @@ from common.files.layout_files import SHIPPED, layout_paths
 from common.files.table import Layout, heading_key
 
 Headings = Annotated[tuple[Annotated[str, Meta(pattern=r"[^\W_]")], ...], Meta(min_length=1)]
+_PLAIN = SHIPPED / "visits" / "plain.toml"
 # The columns that can give a start, and an end, the surest first.
 _STARTS = (("start_date", "start_time"), ("start",))
 _ENDS = (("end_date", "end_time"), ("end",), ("duration",))
@@ -95,7 +96,9 @@ def load_shapes() -> list[Shape]:
     layouts: dict[Path, VisitLayout] = {
         path: load_config(path, VisitLayout) for path in layout_paths("visits")
     }
-    order = sorted(layouts, key=lambda at: (at.is_relative_to(SHIPPED), -len(layouts[at].marks)))
+    order = sorted(
+        layouts, key=lambda at: (at.is_relative_to(SHIPPED), at == _PLAIN, -len(layouts[at].marks))
+    )
     return [shape for path in order for shape in _shapes(path.stem, layouts[path])]
 
 

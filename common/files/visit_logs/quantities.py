@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from common.files.decimals import MISSING
-from common.files.number_columns import Series, decimal_marks, read_numbers
+from common.files.number_columns import Series, read_numbers, without_thousands
 from common.files.visit_logs.moments import Cells
 
 # No vehicle takes this much at most of its visits.
@@ -15,9 +15,8 @@ MOST_USUAL_KWH = 1000
 
 _PER_KWH = {"kWh": 1, "Wh": 1000}
 _SECONDS = {"s": 1, "min": 60, "h": 3600}
-# Thousands of these are common, so that `2,418` is in earnest doubt.
+# Thousands of these are common.
 _SMALL_UNITS = ("Wh", "s", "min")
-_THOUSANDS = r"^(-?[1-9]\d{0,2})[%s](\d{3})$"
 _HMS = r"^(?P<h>\d{1,6}):(?P<m>[0-5]\d)(?::(?P<s>[0-5]\d(?:\.\d+)?))?$"
 
 
@@ -28,12 +27,9 @@ def read_quantities(
     numeric = {cells[name].column: name for name in units if units[name] != "h:m:s"}
     texts = {key: cells[name].texts for key, name in numeric.items()}
     for key, name in numeric.items():
-        if units[name] in _SMALL_UNITS and _has_thousands(texts[key]):
-            marks = decimal_marks(texts) or set(usual_mark or "")
+        if units[name] in _SMALL_UNITS:
             # No meter counts thousandths of a Wh.
-            if len(marks) == 1 or (not marks and units[name] == "Wh"):
-                pattern = _THOUSANDS % "".join({".", ","} - marks)
-                texts[key] = pc.replace_substring_regex(texts[key], pattern, r"\1\2")
+            texts[key] = without_thousands(texts, key, usual_mark, is_whole=units[name] == "Wh")
     values = {numeric[key]: column for key, column in read_numbers(texts).items()}
     values["energy"] = values["energy"] / _PER_KWH[units["energy"]]
     _refuse_watt_hours(cells["energy"], values["energy"])
@@ -42,10 +38,6 @@ def read_quantities(
     elif "duration" in units:
         values["duration"] = values["duration"] * _SECONDS[units["duration"]]
     return values
-
-
-def _has_thousands(texts: pa.ChunkedArray) -> bool:
-    return bool(pc.any(pc.match_substring_regex(texts, _THOUSANDS % ".,")).as_py())
 
 
 def _refuse_watt_hours(cells: Cells, energy_kwh: Series) -> None:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from common.errors import InputError
@@ -84,6 +85,14 @@ class Rows:
 
     def __len__(self) -> int:
         return len(self.started_at)
+
+    def in_order(self, rows: Indexes) -> Indexes:
+        """By start, and then by all else, so that the file's order changes nothing."""
+        ids = (self.points.codes, self.users.codes)
+        keys = (self.started_at, self.ended_at, *ids, self.energy_kwh)
+        table = pa.table({str(at): key[rows] for at, key in enumerate(keys)})
+        order = pc.sort_indices(table, [(name, "ascending") for name in table.column_names])
+        return rows[np.asarray(order, np.intp)]
 
     def usable(self) -> tuple[Indexes, Counter[str]]:
         """The rows that are visits. Each of the others is counted under its first fault."""

@@ -12,7 +12,14 @@ import pyarrow as pa
 from common.errors import InputError
 from common.files.dates import DateOrder
 from common.files.number_columns import Series
-from common.files.table import UnknownLayoutError, find_header, first_lines, is_workbook, read_utf8
+from common.files.table import (
+    UnknownLayoutError,
+    find_header,
+    first_lines,
+    heading_key,
+    is_workbook,
+    read_utf8,
+)
 from common.files.text_columns import BadCellError, TextColumns
 from common.files.visit_logs.layouts import Shape, VisitLayout, load_shapes, time_zone
 from common.files.visit_logs.moments import Cells, Moments, MomentTexts, settle_order
@@ -55,14 +62,23 @@ def _open(path: Path, shapes: Sequence[Shape]) -> TextColumns:
 
 
 def _read(text: TextColumns, shape: Shape, order: DateOrder | None, zone: tzinfo | None) -> Rows:
-    layout, header, everything = shape.layout, text.header, text.cells()
+    layout, header = shape.layout, text.header
     indexes = {
         name: header.indexes[key] for name, key in shape.keys.items() if key in header.indexes
     }
-    cells = {name: Cells(shape.keys[name], everything[at]) for name, at in indexes.items()}
     understood = Understood(shape.name, {name: header.cells[at] for name, at in indexes.items()})
-    for name in [name for name in ("energy", "duration") if name in cells]:
+    for name in [name for name in ("energy", "duration") if name in indexes]:
         understood.units[name] = layout.columns.unit(name, understood.columns[name])
+    below = {name: heading_key(text.first_row.cells[indexes[name]]) for name in understood.units}
+    if all(heading_key(understood.columns[name]).endswith(below[name]) for name in below) and (
+        below["energy"] == understood.units["energy"].lower()
+    ):
+        # The row below the header only repeats its units.
+        text.skip_first_row()
+    everything = text.cells()
+    if not len(everything[indexes["point"]]):
+        raise InputError(f"{text.source}: no rows below the header")
+    cells = {name: Cells(shape.keys[name], everything[at]) for name, at in indexes.items()}
     quantities = read_quantities(cells, understood.units, layout.decimal_mark)
     moments = _read_moments(cells, layout, order, understood)
     if zone is None and layout.timezone:

@@ -197,7 +197,7 @@ def test_a_column_is_read_as_its_cells_are(texts):
         ([f"{HEADER},note", ",,,x"], "no row is a usable sample"),
         ([HEADER, "0,1,3", "", ",,", "1,1,high"], "line 5, column 'voltage_v': 'high' is not a"),
         ([HEADER, "0,inf,3"], "line 2, column 'current_a': 'inf' is not a number"),
-        ([HEADER, '"1,234",0.5,3'], "line 2, column 'time_s': '1,234' could be 1.234 or 1234"),
+        ([HEADER, '0.5,"1,234",3'], "line 2, column 'current_a': '1,234' could be 1.234 or 1234"),
         ([HEADER, "0,1,3", "1,1"], "line 3: expected 3 cells, found 2"),
         ([f"{HEADER},note", "0,1,3,a", '1,1,3,"b', "2,1,3,c"], "line 3: check the quotes"),
         ([f"{HEADER},cycle", "0,1,3,1.5"], "line 2: cycle 1.5 is not a whole number"),
@@ -341,3 +341,10 @@ def test_importing_the_reader_loads_no_large_library():
         "import sys, common.files.battery_logs; print({'pyarrow', 'openpyxl'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+@pytest.mark.parametrize(("thousand", "volts"), [("1,000", "3.6"), ("1.000", "3,6")])
+def test_a_thousands_mark_in_the_time(write, thousand, volts):
+    rows = (f"{time};1;{volts}" for time in ("900", thousand))
+    log, _ = read_battery_log(write("time_s;current_a;voltage_v", *rows))
+    assert log.time_s.tolist() == [900, 1000]
