@@ -8,7 +8,18 @@ import sys
 
 import pytest
 
-NAMES = ("fit", "paillier", "alignment", "commands", "lists", "ledger", "battery", "ocpp", "car")
+NAMES = (
+    "fit",
+    "paillier",
+    "alignment",
+    "commands",
+    "lists",
+    "ledger",
+    "battery",
+    "ocpp",
+    "car",
+    "files",
+)
 
 
 def main() -> None:

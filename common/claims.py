@@ -15,6 +15,7 @@ from common.sequences import chunks
 TOKEN_BYTES = 16
 # A claim outlives the expected arrival by this much.
 GRACE_S = 600.0
+SERVICE_STEP_MIN = 5
 _FORMAT = struct.Struct(f">{TOKEN_BYTES}sBQH")
 
 
@@ -44,7 +45,7 @@ def _context(federation: Federation) -> bytes:
 
 def rounded(claim: Claim) -> Claim:
     """Coarse enough that it does not give away the car's distance or its battery's state."""
-    service_min = min(5 * math.ceil(claim.service_min / 5), 24 * 60)
+    service_min = min(SERVICE_STEP_MIN * math.ceil(claim.service_min / SERVICE_STEP_MIN), 24 * 60)
     return claim._replace(arrives_at=60 * math.ceil(claim.arrives_at / 60), service_min=service_min)
 
 

@@ -16,7 +16,7 @@ from common.ocpi.tariffs import TYPICAL_CHARGE_KWH
 from common.site import Kind, Product, Record, Site
 from common.state import State
 
-RECENT_VISITS = 100
+RECENT_VISITS = 400
 # A driver chooses some minutes before arriving, so the model learns from how busy it was then.
 DECISION_LEAD_S = 600.0
 # After this, a visit whose end was never reported no longer holds its port.
@@ -107,8 +107,8 @@ class SiteHistory:
         }
         if pattern:
             values["usual_service_min"] = pattern.mean_service_min
-            if pattern.mean_nameplate_min:
-                values["site_slowness"] = pattern.mean_service_min / pattern.mean_nameplate_min
+            if pattern.mean_power_share:
+                values["site_slowness"] = 1 / pattern.mean_power_share
         return values
 
     def bank_of(self, place: Place) -> int:

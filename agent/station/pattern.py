@@ -2,8 +2,10 @@
 
 import math
 from collections.abc import Sequence
+from itertools import chain
 
 import numpy as np
+from msgspec.structs import astuple
 
 from common.model.schema import Floats
 from common.schedule import DAY_S
@@ -13,6 +15,8 @@ from common.site import Record
 ENOUGH_VISITS = 5
 # Arrivals within about this much of a time of day count towards its rate.
 NEAR_S = 1.5 * 3600
+# More than this comes of a log's rounded minutes, or a wrong meter.
+LARGEST_POWER_SHARE = 1.5
 
 
 class Finished(Record, frozen=True, array_like=True):
@@ -25,18 +29,22 @@ class Finished(Record, frozen=True, array_like=True):
 class Pattern:
     def __init__(self, visits: Sequence[Finished]) -> None:
         """Takes at least ENOUGH_VISITS."""
-        self._starts = np.array([visit.started_at for visit in visits])
-        self._ends = np.array([visit.ended_at for visit in visits])
+        columns = np.fromiter(chain.from_iterable(map(astuple, visits)), float).reshape(-1, 3).T
+        self._starts, self._ends, nameplate_min = columns
         self._durations_min = np.sort(self._ends - self._starts) / 60
         self.mean_service_min = float(self._durations_min.mean())
-        self.mean_nameplate_min = sum(visit.nameplate_min for visit in visits) / len(visits)
+        # Of nameplate power. Taken visit by visit, so a car that is left plugged in counts little.
+        shares = nameplate_min * 60 / (self._ends - self._starts)
+        self.mean_power_share = float(shares.clip(max=LARGEST_POWER_SHARE).mean())
+        self._spent_min = np.concatenate([[0.0], self._durations_min.cumsum()])
 
     def busy_at(self, moment: float) -> int:
         return int(np.count_nonzero((self._starts <= moment) & (moment < self._ends)))
 
     def _count_longer(self, minutes: Floats) -> Floats:
         shorter = self._durations_min.searchsorted(minutes, "right")
-        return np.subtract(len(self._durations_min), shorter, dtype=np.float64)
+        longer: Floats = float(len(self._durations_min)) - shorter.astype(np.float64)
+        return longer
 
     def median_remaining_min(self, age_min: float) -> float | None:
         longer = self._durations_min[self._durations_min.searchsorted(age_min, "right") :]
@@ -55,7 +63,7 @@ class Pattern:
         """On average, of a visit's first so many minutes."""
         durations = self._durations_min
         shorter = durations.searchsorted(within_min)
-        spent = np.concatenate([[0.0], durations.cumsum()])[shorter]
+        spent = self._spent_min[shorter]
         means: Floats = (spent + within_min * (len(durations) - shorter)) / len(durations)
         return means
 

@@ -5,10 +5,11 @@ comes from the reference model. Rows therefore stay right whatever is learned la
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from importlib.resources import files
 from itertools import accumulate
+from operator import mul
 from typing import Annotated, Literal
 
 import msgspec
@@ -29,11 +30,11 @@ class Output(Record, frozen=True):
     name: str
     # Natural units per unit of a row.
     scale: Positive
-    # How far each weight is expected to lie from the reference, in a row's units.
+    # How far each weight is expected to lie from the prior, in a row's units.
     prior_deviation: Positive
 
 
-class Feature(Record, frozen=True):
+class Feature(Record, frozen=True, dict=True):
     """Maps `low`..`high` to -`weight`..`weight`, on a log scale if `log`."""
 
     name: str
@@ -43,6 +44,10 @@ class Feature(Record, frozen=True):
     weight: Positive = 1.0
     # Output name to its change, in the reference model, per unit of the value (or of its log).
     reference: dict[str, float] = {}
+    # Likewise, what learning expects to find, where that is not the reference.
+    prior: dict[str, float] = {}
+    # The outputs whose weight for it is never learned: noise would only make them worse.
+    fixed_for: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if not (self.low < self.high and (self.low > 0 or not self.log)):
@@ -51,9 +56,12 @@ class Feature(Record, frozen=True):
     def _axis(self, value: float) -> float:
         return math.log(max(value, 1e-9)) if self.log else value
 
-    @property
+    @cached_property
     def units_per_step(self) -> float:
         return (self._axis(self.high) - self._axis(self.low)) / 2 / self.weight
+
+    def weight_for(self, output: Output, changes: Mapping[str, float]) -> float:
+        return changes.get(output.name, 0.0) * self.units_per_step / output.scale
 
     def scaled(self, value: float | None) -> float:
         if value is None:
@@ -105,19 +113,27 @@ class Schema(Record, frozen=True, dict=True):
     def width(self) -> int:
         return self.columns[self.parties[-1]].stop
 
+    def _by_output_and_feature(self, entry: Callable[[Output, Feature], float]) -> Floats:
+        features = [feature for block in self.blocks for feature in block.features]
+        return np.array([[entry(output, each) for each in features] for output in self.outputs])
+
     @cached_property
     def reference(self) -> Floats:
         """theta_0: one line of weights for each output."""
-        return np.array(
-            [
-                [
-                    feature.reference.get(output.name, 0.0) * feature.units_per_step / output.scale
-                    for block in self.blocks
-                    for feature in block.features
-                ]
-                for output in self.outputs
-            ]
-        )
+        return self._by_output_and_feature(lambda output, f: f.weight_for(output, f.reference))
+
+    @cached_property
+    def prior(self) -> Floats:
+        """The model that noisy sums are shrunk towards."""
+        return self._by_output_and_feature(lambda out, f: f.weight_for(out, f.reference | f.prior))
+
+    @cached_property
+    def is_learned(self) -> NDArray[np.bool_]:
+        return self._by_output_and_feature(lambda output, f: output.name not in f.fixed_for) > 0
+
+    @cached_property
+    def _reference_of(self) -> dict[Party, list[list[float]]]:
+        return {party: self.reference[:, span].tolist() for party, span in self.weights.items()}
 
     @cached_property
     def _scales(self) -> Floats:
@@ -126,16 +142,19 @@ class Schema(Record, frozen=True, dict=True):
     def row(self, party: Party, values: Values, labels: Mapping[str, float]) -> Floats:
         """Features are held to their ranges. u is not, since physics holds outside them too."""
         features = self.block(party).features
-        scaled = np.array([feature.scaled(values.get(feature.name)) for feature in features])
-        limits = np.array([feature.weight for feature in features])
-        known = np.array([labels.get(output.name, 0.0) for output in self.outputs])
-        residuals = self.reference[:, self.weights[party]] @ scaled - known / self._scales
-        return np.concatenate([scaled.clip(-limits, limits), residuals])
+        scaled = [feature.scaled(values.get(feature.name)) for feature in features]
+        # In plain floats, which for so few are several times faster.
+        held = (min(f.weight, max(-f.weight, x)) for f, x in zip(features, scaled, strict=True))
+        residuals = (
+            sum(map(mul, weights, scaled)) - labels.get(output.name, 0.0) / output.scale
+            for output, weights in zip(self.outputs, self._reference_of[party], strict=True)
+        )
+        return np.array([*held, *residuals])
 
     def residuals(self, party: Party, rows: Floats, theta: Floats) -> Floats:
         """u - label under `theta`, in natural units, for a row or for each of several."""
-        count = len(self.weights[party])
-        learned = (theta - self.reference)[:, self.weights[party]]
+        span = self.weights[party]
+        count, learned = len(span), (theta - self.reference)[:, span.start : span.stop]
         residuals: Floats = (rows[..., count:] + rows[..., :count] @ learned.T) * self._scales
         return residuals
 

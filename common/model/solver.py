@@ -60,22 +60,25 @@ class Objective:
         return self.sums[np.ix_(features, features)] + self.schema.ridge * np.eye(len(features))
 
     def newton_step(self) -> Floats:
-        """The optimum, shrunk towards the reference model as far as the noise calls for.
+        """The optimum, shrunk towards the schema's prior as far as the noise calls for.
 
         The true step s solves H s = -g. Noise of variance v on that equation, and a prior of
         variance p on s, make the posterior mean -(H^2 + v/p)^-1 H g.
         """
-        schema = self.schema
-        curvatures, directions = np.linalg.eigh(self.hessian())
-        # Only noise or rounding can make a curvature this small.
-        curvatures[curvatures < 1e-12 * np.abs(curvatures).max()] = 0.0
-        prior = np.array([[output.prior_deviation**2] for output in schema.outputs])
-        # g adds up one noisy column per party, and the noise in H acts on s itself.
-        variance = self.noise_variance / 2 * (len(schema.blocks) + len(curvatures) * prior)
-        gains = curvatures / np.maximum(curvatures**2 + variance / prior, np.finfo(float).tiny)
-        step: Floats = (self.gradient(schema.reference) @ directions * gains) @ directions.T
-        return schema.reference - step
+        schema, hessian, theta = self.schema, self.hessian(), self.schema.prior.copy()
+        lines = zip(schema.outputs, schema.is_learned, self.gradient(theta), theta, strict=True)
+        for output, is_learned, gradient, weights in lines:
+            curvatures, directions = np.linalg.eigh(hessian[np.ix_(is_learned, is_learned)])
+            # Only noise or rounding can make a curvature this small.
+            curvatures[curvatures < 1e-12 * np.abs(curvatures).max(initial=0.0)] = 0.0
+            prior = output.prior_deviation**2
+            # g adds up one noisy column per party, and the noise in H acts on s itself.
+            variance = self.noise_variance / 2 * (len(schema.blocks) + len(curvatures) * prior)
+            gains = curvatures / np.maximum(curvatures**2 + variance / prior, np.finfo(float).tiny)
+            weights[is_learned] -= directions @ (gradient[is_learned] @ directions * gains)
+        return theta
 
     def gradient_step(self, theta: Floats) -> Floats:
         """One step of plain gradient descent, at the rate 1 / |H| that cannot overshoot."""
-        return theta - self.gradient(theta) / float(np.linalg.norm(self.hessian(), 2))
+        step = self.gradient(theta) / float(np.linalg.norm(self.hessian(), 2))
+        return theta - step * self.schema.is_learned
