@@ -98,6 +98,8 @@ def invite(
     )
     for reason, count in catalogue.skipped.items():
         print(f"Skipped in the station files: {count} {reason}.")
+    for note, count in catalogue.notes.items():
+        print(f"Noted in the station files: {count} {note}.")
 
 
 def enrol(

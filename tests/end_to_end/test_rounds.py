@@ -14,7 +14,9 @@ from agent.vehicle.core import VehicleCore
 from common.ledger.messages import SyncReply
 from common.messages import QueryReply, Shares
 from common.model.published import objective_of
+from common.receipts import possible_identifiers, visit_identifier
 from firmware_sim.demo.scoring import join_visits
+from firmware_sim.evaluation.learning import Joined, Private
 from tests.support.federation import TOWN, running_fleet, small_founding
 from tests.support.ledger import Ledger
 
@@ -65,6 +67,28 @@ async def test_rounds_open_exactly_the_pooled_sums_plus_noise(
             assert np.array_equal(opened_sums(fleet), expected)
         assert {shell.core.status()["model_round"] for shell in fleet.stage.shells.values()} == {1}
         assert sum(shell.core.dropped.total() for shell in fleet.stage.shells.values()) == 0
+
+
+async def test_the_replays_plain_integers_are_the_sums_that_a_round_opens(
+    founding, broker, tmp_path, drafts
+):
+    federation = founding.federation
+    schema, layout, replayed = federation.schema, federation.layout, []
+    learner = Private(federation.schedule, cars=10, seed=0)
+    for visit, car, made, _, record in join_visits(TOWN, schema):
+        if federation.schedule.period(visit.ended_at) == 0:
+            rows = (record[schema.columns[party]] for party in ("vehicle", made.kind))
+            identifier = visit_identifier(str(visit.site), made.started_at, made.amount)
+            replayed.append(Joined(car, made.kind, identifier, *rows))
+            locks = possible_identifiers(str(visit.site), visit.started_at, visit.amount)
+            learner.add(visit.ended_at, locks, replayed[-1])
+    async with running_fleet(founding, broker, tmp_path) as fleet:
+        await fleet.upload(0)
+        await fleet.open_round(0)
+        noise = sum(each.slots - layout.plain_slots(each.rows) for each in drafts)
+        assert np.array_equal(
+            layout.sums(learner.slots_of(replayed) + noise)[0], opened_sums(fleet)
+        )
 
 
 def make_lie(core):

@@ -22,7 +22,12 @@ def pooled():
 
 def ridge_solution(parts):
     x, y = np.hstack([x for x, _ in parts.values()]), sum(labels for _, labels in parts.values())
-    return np.linalg.solve(x.T @ x + SCHEMA.ridge * np.eye(x.shape[1]), x.T @ y).T
+    theta = SCHEMA.reference.copy()
+    for weights, free, target in zip(theta, SCHEMA.is_learned, y.T, strict=True):
+        rest, some = target - x[:, ~free] @ weights[~free], x[:, free]
+        penalty = SCHEMA.ridge * np.eye(free.sum())
+        weights[free] = np.linalg.solve(some.T @ some + penalty, some.T @ rest)
+    return theta
 
 
 def test_the_six_loss_terms_and_three_gradients_are_the_papers(pooled):
@@ -56,18 +61,18 @@ def test_gradient_steps_lower_the_loss_and_reach_it_too(pooled):
     assert theta == pytest.approx(ridge_solution(parts), abs=1e-6)
 
 
-def test_more_noise_shrinks_the_step_towards_the_reference(pooled):
+def test_more_noise_shrinks_the_step_towards_the_prior(pooled):
     steps = [
-        np.linalg.norm(Objective(SCHEMA, pooled[1].sums, variance).newton_step() - SCHEMA.reference)
+        np.linalg.norm(Objective(SCHEMA, pooled[1].sums, variance).newton_step() - SCHEMA.prior)
         for variance in (0, 1e2, 1e4, 1e12)
     ]
     assert steps == sorted(set(steps), reverse=True)
     assert steps[-1] < 1e-6
 
 
-def test_no_data_and_no_ridge_leave_the_reference():
+def test_no_data_and_no_ridge_leave_the_prior():
     empty = Objective(replace(SCHEMA, ridge=0.0), np.zeros((SCHEMA.width,) * 2), 0.0)
-    assert empty.newton_step() == pytest.approx(SCHEMA.reference)
+    assert empty.newton_step() == pytest.approx(SCHEMA.prior)
 
 
 @pytest.mark.parametrize("power_kw", [3.7, 22, 50, 350, 1000])
@@ -75,3 +80,12 @@ def test_the_reference_is_nameplate_physics_even_outside_the_ranges(power_kw):
     values = {"constant": 1, "nameplate_kw": power_kw, "site_slowness": 3, "share_busy": 1}
     log_pace, wait_min = SCHEMA.score("charger", values, SCHEMA.reference)
     assert (np.exp(log_pace), wait_min) == pytest.approx((60 / power_kw, 0))
+
+
+def test_the_prior_expects_a_site_to_keep_most_of_its_own_pace_whatever_its_size():
+    def minutes_per_kwh(**values):
+        values |= {"constant": 1, "nameplate_kw": 60}
+        return np.exp(SCHEMA.score("charger", values, SCHEMA.prior)[0])
+
+    assert minutes_per_kwh(site_slowness=1.9, ports=1) == pytest.approx(1.9, rel=0.01)
+    assert minutes_per_kwh(site_slowness=3.8, ports=8) == pytest.approx(1.9 * 2**0.8, rel=0.01)

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from agent.inputs.events import ImportSiteVisits, SiteVisit, VisitEnded, VisitMade, VisitStarted
 from agent.station import ended
 from agent.station.ended import Ended
-from agent.station.history import SiteHistory
+from agent.station.history import RECENT_VISITS, SiteHistory
 from agent.vehicle import history as car_history
 from agent.vehicle.history import CarHistory
 from common.errors import InputError
@@ -75,7 +75,7 @@ def test_old_visits_teach_an_empty_history_and_never_displace_newer_ones():
     history = SiteHistory(SITE, State())
 
     def usual_after(first_at, minutes):
-        for at in range(int(first_at), int(first_at) + 100 * 4000, 4000):
+        for at in range(int(first_at), int(first_at) + RECENT_VISITS * 1000, 1000):
             history.add_past(0, Ended(at, at + minutes * 60, 20.0, str(at), "log"))
         return history.values(0, SITE.banks[0].products[0], NOON, NOON)["usual_service_min"]
 
