@@ -12,7 +12,7 @@ demo: .venv/base
 # mostly wait, so there are more workers than a small machine has cores.
 test: .venv/dev
 	$(BIN)/python -m compileall -q agent cloudlet cloudletchain common firmware_sim
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder $(ARGS)
+	PYTHONDONTWRITEBYTECODE= OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: .venv/dev
 	$(BIN)/ruff check .
@@ -47,6 +47,7 @@ bench: .venv/bench
 	$(PIP) --editable .
 	touch $@
 
+# Little of torch and PyBaMM is ever imported, so that is compiled when it is.
 .venv/dev .venv/bench: .venv/base
-	$(PIP) --editable '.[$(@F)]'
+	$(PIP) --no-compile --editable '.[$(@F)]'
 	touch $@

@@ -22,7 +22,7 @@ def test_installed_outside_the_checkout_the_demo_runs(tmp_path, source):
     run(sys.executable, "-m", "venv", "env")
     # The wheel gets the pinned versions, and the other whatever a user would get today.
     pins = ["--constraint", REPOSITORY / "constraints.txt"] if source == "wheel" else []
-    run(tmp_path / "env/bin/pip", "install", "--quiet", *pins, requirement)
+    run(tmp_path / "env/bin/pip", "install", "--quiet", "--no-compile", *pins, requirement)
     result = json.loads(run(tmp_path / "env/bin/cloudletchain", "demo", "--json", "--out", "."))
     check_result(result, rounds=2, cohort=50, trains=False)
     training = ("battery", "train", "--out", "model")
