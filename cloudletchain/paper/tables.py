@@ -47,16 +47,21 @@ def headline(result: PaperResult) -> Table:
         ("Waiting probability", *(f"{each:.3f}" for each in waiting)),
         (
             "Latency with a central node",
-            f"{timings.central.time.mean_s:.2f} s",
+            _typical(timings.central.time),
             _seconds(printed.CENTRAL_LATENCY_S),
         ),
         (
             f"Latency with {most.nodes} cloudlets",
-            f"{most.time.mean_s:.2f} s",
+            _typical(most.time),
             _seconds(printed.LATENCY_S.get(most.nodes)),
         ),
     ]
     return Table("Beside the paper", ("", "Measured", "Printed"), rows)
+
+
+def _typical(time: Spread) -> str:
+    """The paper's figure is a mean, which a few slow requests can move far."""
+    return f"mean {time.mean_s:.2f} s\nmedian {time.median_s:.2f} s"
 
 
 def _seconds(printed_s: float | None) -> str:

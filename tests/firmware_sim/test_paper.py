@@ -95,7 +95,7 @@ def check_page(result, page):
     assert "reduced run" in page
     assert "reduced run" not in page_of(msgspec.structs.replace(result, quick=False))
     assert f"<td>{result.savings['eft']:.1%}</td><td>7.3%</td>" in page
-    assert f"<td>{result.timings.central.time.mean_s:.2f} s</td><td>9 s</td>" in page
+    assert f"{result.timings.central.time.median_s:.2f} s</small></td><td>9 s</td>" in page
     assert not re.search(r"<script|href=|src=\"(?!data:)", page)
     plots = re.findall(r'src="data:image/png;base64,([^"]+)"', page)
     assert [imread(io.BytesIO(base64.b64decode(each))).std() > 0 for each in plots] == [True] * 4
