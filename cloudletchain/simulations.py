@@ -26,7 +26,6 @@ T = TypeVar("T")
 
 def with_broker(run: Callable[["Broker"], Awaitable[T]], *, logs: bool = True) -> T:
     import asyncio
-    import resource
 
     from firmware_sim.broker import embedded_broker
 
@@ -34,10 +33,6 @@ def with_broker(run: Callable[["Broker"], Awaitable[T]], *, logs: bool = True) -
         async with embedded_broker() as broker:
             return await run(broker)
 
-    # Each member holds about eight files open, more in all than some systems allow by default.
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    wanted = 8192 if hard == resource.RLIM_INFINITY else min(8192, hard)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
     running.log_to_stderr(logging.WARNING if logs else logging.CRITICAL)
     return asyncio.run(main())
 

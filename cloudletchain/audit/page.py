@@ -1,7 +1,5 @@
 """`audit report` as one HTML page, with its plots inside it and no script."""
 
-import base64
-import io
 from collections.abc import Iterable, Sequence
 from html import escape
 from pathlib import Path
@@ -10,6 +8,7 @@ from string import Template
 import numpy as np
 from matplotlib.figure import Figure
 
+from cloudletchain.images import image
 from firmware_sim.audit.leakage import Attack, Leakage, Summary
 
 TEMPLATE = Path(__file__).with_name("page.html")
@@ -23,17 +22,13 @@ SMALLEST_SHOWN = 1e-9
 
 
 def _image(figure: Figure, description: str) -> str:
-    for axes in figure.axes:
-        axes.spines[["top", "right"]].set_visible(False)
     figure.legend(
         *figure.axes[0].get_legend_handles_labels(),
         loc="outside upper center",
         ncols=7,
         frameon=False,
     )
-    figure.savefig(drawn := io.BytesIO(), format="png", dpi=120, metadata={"Software": None})
-    encoded = base64.b64encode(drawn.getvalue()).decode()
-    return f'<img alt="{description}" src="data:image/png;base64,{encoded}">'
+    return image(figure, description)
 
 
 def _signals(leakage: Leakage) -> str:

@@ -6,8 +6,9 @@ from html import escape
 from pathlib import Path
 from string import Template
 
+from cloudletchain.images import image
 from cloudletchain.paper import plots, tables
-from cloudletchain.paper.markup import image, table
+from cloudletchain.paper.markup import table
 from cloudletchain.paper.result import PaperResult
 from common.founding import DEFAULT_T_POOL_S, DEFAULT_WORK_BITS
 

@@ -85,16 +85,18 @@ class EarliestFinish(RealTime):
         if stay.request is not None:
             self._sent[stay.site].remove(stay)
 
-    def _finishes_at(self, stay: Stay, now: float) -> float:
-        free_at, usual_s = self._free_at(stay.site, now), self._remaining_s(stay.site, 0.0)
+    def _finishes_at(self, stay: Stay, request: Request) -> float:
+        free_at, usual_s = self._free_at(stay.site, request.at), self._remaining_s(stay.site, 0.0)
         for arrives_at in sorted(each.arrived_at for each in self._sent[stay.site]):
             if arrives_at <= stay.arrived_at:
                 heapq.heapreplace(free_at, max(free_at[0], arrives_at) + usual_s)
-        power_kw = self._sites[stay.site].banks[0].products[0].power_kw
-        service_s = stay.amount / power_kw * 3600 if power_kw else usual_s
+        product, service_s = self._sites[stay.site].banks[0].products[0], usual_s
+        inlet_kw = self._queues.world.cars[request.car].inlet_kw(product)
+        if product.power_kw and inlet_kw:
+            service_s = stay.amount / min(product.power_kw, inlet_kw) * 3600
         return max(stay.arrived_at, free_at[0]) + service_s
 
     def choose(self, request: Request, options: list[Stay]) -> Stay:
-        chosen = min(options, key=lambda stay: self._finishes_at(stay, request.at))
+        chosen = min(options, key=lambda stay: self._finishes_at(stay, request))
         self._sent[chosen.site].append(chosen)
         return chosen
