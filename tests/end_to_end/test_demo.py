@@ -12,7 +12,7 @@ STATIONS = (
 
 def test_the_demo_learns_from_the_dundee_log(published, tmp_path):
     result = cli_json(
-        *("demo", "--out", tmp_path),
+        *("demo", "--out", tmp_path, "--key-bits", 2048),
         *("--visits", published("visits/dundee_sessions/sessions_2018-06_2018-09.csv")),
         *("--stations", published("visits/dundee_sessions/charge_points.csv")),
         *("--stations", published("stations/uk_fuel_finder/dundee_25km.csv")),
@@ -61,7 +61,8 @@ def test_a_short_log_with_no_users_replays_and_its_names_stay_text(write, tmp_pa
             "no public rapid charge is left to replay (1 under 43 kW)",
         ),
         ("A,2024-03-14 10:00,2024-03-14 10:40,4", "too little time"),
-        ("A,1970-01-14 10:00,1970-01-14 10:40,4", "1 dated before 2000"),
+        ("A,1970-01-14 10:00,1970-01-14 10:40,4", "impossible date: 1"),
+        ("A,1999-01-14 10:00,1999-01-14 10:40,4", "1 dated before 2000"),
         ("A,01/02/2024 10:00,01/02/2024 10:40,4", "--date-order"),
     ],
 )
