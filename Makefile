@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test lint simulate crashes bench arm-wheels
+.PHONY: demo test lint simulate crashes soak fuzz bench arm-wheels
 
 demo: .venv/base
 	$(BIN)/cloudletchain demo $(ARGS)
@@ -25,6 +25,12 @@ simulate: .venv/dev
 
 crashes: .venv/dev
 	$(BIN)/python -m tests.crashes --kills 100 $(ARGS)
+
+soak: .venv/dev
+	$(BIN)/python -m tests.soak $(ARGS)
+
+fuzz: .venv/fuzz
+	$(BIN)/python -m tests.fuzz $(ARGS)
 
 # Fails unless every base dependency, as pinned, has a 64-bit ARM wheel for glibc 2.28.
 ARM_PYTHONS ?= 3.11 3.12 3.13 3.14
@@ -48,6 +54,6 @@ bench: .venv/bench
 	touch $@
 
 # Little of torch and PyBaMM is ever imported, so that is compiled when it is.
-.venv/dev .venv/bench: .venv/base
+.venv/dev .venv/bench .venv/fuzz: .venv/base
 	$(PIP) --no-compile --editable '.[$(@F)]'
 	touch $@

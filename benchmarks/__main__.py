@@ -11,10 +11,12 @@ import pytest
 NAMES = (
     "fit",
     "paillier",
+    "masking",
     "alignment",
     "commands",
     "lists",
     "ledger",
+    "scale",
     "battery",
     "ocpp",
     "car",
