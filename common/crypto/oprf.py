@@ -1,7 +1,18 @@
-"""An oblivious PRF, H2(x, k * H1(x)), in the prime-order subgroup of edwards25519.
+"""An oblivious PRF, H2(x, k * H1(x)), on Curve25519, with X25519's ladder for each multiplication.
 
 The key's holder evaluates blinded points and learns nothing of x. The asker learns one output for
-each point and nothing of k. libsodium refuses any point outside the subgroup.
+each point and nothing of k. The ladder takes any 32 bytes for a point, so this rests on four facts:
+
+- H1 is Elligator 2 (RFC 9380), which always lands on the curve. A bare hash would land on the twist
+  half of the time, and blinding would not hide which: that is a bit of every identifier. One map
+  reaches only half of the points. But it can be inverted, so any random point can stand in for a
+  hash at the second try, on average, and an attack on these points would be one on all.
+- X25519 makes each scalar a multiple of 8, the cofactor. So every product lies in the subgroup of
+  prime order, and a point with a part of small order shows nothing of k.
+- Each identifier has a blinding factor of its own. Up to sign, which a point here does not carry,
+  X25519's scalars are within 2^-125 of uniform. So a blinded point is uniform whatever the
+  identifier, even to someone who can take logarithms.
+- A point on the twist is refused, so that k is never used in a second group.
 """
 
 import hashlib
@@ -11,33 +22,60 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 
-from nacl import bindings as sodium
+import gmpy2
+from gmpy2 import mpz
+from nacl.bindings import crypto_scalarmult, crypto_scalarmult_base
 from nacl.exceptions import CryptoError
 
 from common.sequences import chunks
 
 POINT_BYTES = 32
-POINTS_PER_RUN = 32
+POINTS_PER_RUN = 64
+
+# From RFC 7748: the curve is v^2 = u^3 + A u^2 + u.
+_PRIME = mpz(2**255 - 19)
+_A = mpz(486662)
+_ORDER = mpz(2**252 + 0x14DEF9DEA2F79CD65812631A5CF5D3ED)
+_COFACTOR = 8
+_FIXED_BIT = mpz(2**254)
+_FREE_BITS = _FIXED_BIT - _COFACTOR
 
 
 def random_scalar() -> bytes:
-    return sodium.crypto_core_ed25519_scalar_reduce(secrets.token_bytes(64))
+    return secrets.token_bytes(32)
+
+
+def _inverse(scalar: bytes) -> bytes:
+    """A scalar that undoes this one. Of the two, which differ in sign, X25519 keeps the larger."""
+    as_used = mpz.from_bytes(scalar, "little") & _FREE_BITS | _FIXED_BIT
+    eighth = gmpy2.invert(_COFACTOR * as_used, _ORDER)
+    inverse: bytes = (_COFACTOR * max(eighth, _ORDER - eighth)).to_bytes(32, "little")
+    return inverse
+
+
+def _is_on_curve(u: mpz) -> bool:
+    return bool(gmpy2.jacobi(((u + _A) * u + 1) * u, _PRIME) == 1)
+
+
+def _elligator(element: mpz) -> bytes:
+    u = -_A * gmpy2.invert(2 * element * element + 1, _PRIME) % _PRIME
+    point: bytes = (u if _is_on_curve(u) else (-u - _A) % _PRIME).to_bytes(POINT_BYTES, "little")
+    return point
 
 
 def _hash_to_point(identifier: bytes) -> bytes:
-    # One Elligator map reaches only half the group; the sum of two is uniform.
     digest = hashlib.sha512(b"cloudletchain oprf point\0" + identifier).digest()
-    return sodium.crypto_core_ed25519_add(
-        sodium.crypto_core_ed25519_from_uniform(digest[:32]),
-        sodium.crypto_core_ed25519_from_uniform(digest[32:]),
-    )
+    return _elligator(mpz.from_bytes(digest) % _PRIME)
 
 
-def _multiply(scalar: bytes, point: bytes) -> bytes:
-    try:
-        return sodium.crypto_scalarmult_ed25519_noclamp(scalar, point)
-    except CryptoError:
-        raise ValueError("not a point of the group") from None
+def _multiply_received(scalar: bytes, point: bytes) -> bytes:
+    u = mpz.from_bytes(point, "little")
+    if len(point) == POINT_BYTES and u < _PRIME and _is_on_curve(u):
+        try:
+            return crypto_scalarmult(scalar, point)
+        except CryptoError:
+            raise ValueError("a point of small order") from None
+    raise ValueError("not a point of the curve")
 
 
 def _output(identifier: bytes, point: bytes) -> bytes:
@@ -47,24 +85,25 @@ def _output(identifier: bytes, point: bytes) -> bytes:
 def blind(identifier: bytes) -> tuple[bytes, bytes]:
     """The secret blinding factor, and the point to send."""
     factor = random_scalar()
-    return factor, _multiply(factor, _hash_to_point(identifier))
+    return factor, crypto_scalarmult(factor, _hash_to_point(identifier))
 
 
 def padding_point() -> bytes:
-    """A uniform point, which is what every blinded identifier looks like."""
-    return sodium.crypto_scalarmult_ed25519_base_noclamp(random_scalar())
+    """A uniform point of the subgroup, which is what every blinded identifier looks like."""
+    return crypto_scalarmult_base(random_scalar())
 
 
 def _evaluate_run(key: bytes, points: bytes) -> bytes:
     evaluated = bytearray(len(points))
     for at in range(0, len(points), POINT_BYTES):
+        place = slice(at, at + POINT_BYTES)
         with suppress(ValueError):
-            evaluated[at : at + POINT_BYTES] = _multiply(key, points[at : at + POINT_BYTES])
+            evaluated[place] = _multiply_received(key, points[place])
     return bytes(evaluated)
 
 
 def evaluate(key: bytes, points: bytes) -> bytes:
-    """Evaluate concatenated points. One outside the group comes back as zeros, and spoils no other.
+    """Evaluate concatenated points. One that is refused comes back as zeros, and spoils no other.
 
     This is most of a round's work, and libsodium runs without the GIL, so it takes every core.
     """
@@ -76,11 +115,10 @@ def evaluate(key: bytes, points: bytes) -> bytes:
 
 
 def unblind(identifier: bytes, factor: bytes, evaluated: bytes) -> bytes:
-    """Raises ValueError for a point outside the group."""
-    inverse = sodium.crypto_core_ed25519_scalar_invert(factor)
-    return _output(identifier, _multiply(inverse, evaluated))
+    """Raises ValueError for a point that is off the curve, or of small order."""
+    return _output(identifier, _multiply_received(_inverse(factor), evaluated))
 
 
 def evaluate_directly(key: bytes, identifier: bytes) -> bytes:
     """What `unblind` gives the asker, computed by the key's holder alone."""
-    return _output(identifier, _multiply(key, _hash_to_point(identifier)))
+    return _output(identifier, crypto_scalarmult(key, _hash_to_point(identifier)))
