@@ -58,6 +58,8 @@ class Context:
         self.online_since: float | None = None
         # Set by a duty that gets no answers, as a broker may be up and still pass nothing on.
         self.wants_another_broker = False
+        # Devices that have flooded a cloudlet by its own broker, which is to shut them out a while.
+        self.flooders: set[str] = set()
         self.log = logging.getLogger(f"cloudletchain.{identity.id}")
         self.packets: list[Packet] = []
         self.outbox = Outbox(state, outbox_mb, self.log)
@@ -86,10 +88,14 @@ class Context:
         if self.online_since is not None:
             self.packets.append(self.pack(message))
 
+    def take_packets(self) -> list[Packet]:
+        packets, self.packets = self.packets, []
+        return packets
+
     def keep(self, kept: Message | Cleared[Message]) -> None:
         """Put in the outbox until `forget`. What is retained goes to each broker on connecting."""
         message = kept.message if isinstance(kept, Cleared) else _require_public(kept)
-        self.outbox.put(self.topic_of(message), msgspec.msgpack.encode(message))
+        self.outbox.put(self.topic_of(message), msgspec.msgpack.encode(message), self.now)
 
     def forget(self, kind: type[Message], *address: object) -> None:
         self.outbox.discard(self.topic(kind, *address))

@@ -17,6 +17,7 @@ from common.federation import Federation
 from common.ledger.blocks import FinalBlock
 from common.messages import Message
 from common.state import Write
+from common.version import VERSION
 
 # Anyone on the network can send junk, and must not be able to fill the disk with our log.
 LOGGED_DROPS_PER_MINUTE = 20
@@ -167,7 +168,8 @@ class Core:
             # Brokers hand over old retained copies as a matter of course.
             if not (retained and error.reason == "stale"):
                 self._drop(kind.KIND if kind else "unknown", error)
-        self.advance(now)
+        if kind is None or not kind.IS_PROMPT:
+            self.advance(now)
 
     def _drop(self, kind: str, error: BadMessageError) -> None:
         self.dropped[error.reason] += 1
@@ -179,14 +181,14 @@ class Core:
             self.context.log.warning("dropped %s as %s (%d): %s", kind, error.reason, count, error)
 
     def take_effects(self) -> Effects:
-        packets, self.context.packets = self.context.packets, []
-        return Effects((), self.context.state.take_writes(), packets)
+        return Effects((), self.context.state.take_writes(), self.context.take_packets())
 
     def status(self) -> dict[str, object]:
         return {
             "id": self.context.identity.id,
+            "version": VERSION,
             "federation": self.context.federation.id[:16],
             "online": self.context.online_since is not None,
-            "outbox": self.context.outbox.status(),
+            "outbox": self.context.outbox.status(self.context.now),
             "dropped": dict(self.dropped),
         } | {name: value for duty in self._duties for name, value in duty.status().items()}

@@ -2,9 +2,9 @@
 
 from typing import Annotated, Literal
 
-from cryptography.exceptions import InvalidSignature
-from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 from msgspec import Meta
+from nacl.exceptions import BadSignatureError
+from nacl.signing import VerifyKey
 
 from common.brokers import Address, Broker
 from common.digests import Hashed
@@ -26,9 +26,10 @@ RESERVED_IDS = frozenset({OPERATOR, GUEST, ANY_CLOUDLET, SHARED_BROKER})
 
 
 def is_signed_by(verify_key: bytes, covered: bytes, signature: bytes) -> bool:
+    # libsodium takes half as long as OpenSSL. It raises ValueError for a wrong length.
     try:
-        Ed25519PublicKey.from_public_bytes(verify_key).verify(signature, covered)
-    except InvalidSignature:
+        VerifyKey(verify_key).verify(covered, signature)
+    except (BadSignatureError, ValueError):
         return False
     return True
 

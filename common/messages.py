@@ -60,6 +60,9 @@ class Message(Record, frozen=True):
     PROVES_ITSELF: ClassVar[bool] = False
     # Set for what is learned from private data. It leaves only as the audit gate has cleared it.
     IS_PRIVATE: ClassVar[bool] = False
+    # Set for a request that a driver waits on. It goes ahead of others, and its handler may only
+    # reply: nothing is stored after it, and no duty advances.
+    IS_PROMPT: ClassVar[bool] = False
 
     def address(self, sender: str) -> str:
         return self.ADDRESS.format(m=self, sender=sender)
@@ -125,6 +128,7 @@ class ZoneChanges(ZoneList, frozen=True):
 
 class ListRequest(Message, frozen=True):
     KIND, SENDERS, ADDRESS = "list-request", ("vehicle",), "{m.zone}/{m.cloudlet}/{sender}"
+    IS_PROMPT = True
 
     zone: Id
     cloudlet: Id
@@ -259,7 +263,7 @@ class UploadStored(RoundMessage, frozen=True):
 
 class UploadsRequest(RoundMessage, frozen=True):
     KIND, SENDERS, MAX_BYTES = "uploads-request", ("cloudlet",), 32 * KIB
-    ADDRESS, IDEMPOTENT = "{m.cloudlet}/{sender}", False
+    ADDRESS, IDEMPOTENT, LIFETIME_S = "{m.cloudlet}/{sender}", False, Message.LIFETIME_S
 
     cloudlet: Id
     digests: Annotated[tuple[Digest, ...], Meta(max_length=MAX_UPLOADS_PER_FETCH)]
@@ -279,7 +283,7 @@ class CohortRequest(RoundMessage, frozen=True):
     """Asks whether an upload is in the round's final cohort."""
 
     KIND, SENDERS, ADDRESS = "cohort-request", ("vehicle",), "{m.cloudlet}/{sender}"
-    IDEMPOTENT = False
+    IDEMPOTENT, LIFETIME_S = False, Message.LIFETIME_S
 
     cloudlet: Id
     digest: Digest

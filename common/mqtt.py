@@ -6,7 +6,8 @@ import re
 import secrets
 import socket
 import ssl
-from collections.abc import AsyncIterator
+import time
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from typing import Any
 
@@ -16,12 +17,14 @@ from paho.mqtt.enums import LogLevel
 from common.brokers import Broker
 from common.context import Packet
 from common.dialling import dial
+from common.inbox import MAX_MESSAGES, Delivery
 from common.pki import Credential
 
 CONNECT_TIMEOUT_S = 5.0
-# Past this the client sheds incoming messages, so a flood costs bounded memory. It is above the
-# largest cohort, whose cars may all upload at once.
-MAX_QUEUED_MESSAGES = 30_000
+# Unconfirmed at once. A distant broker takes this many for each round trip.
+PUBLISHES_IN_FLIGHT = 64
+# The longest that one connection is read at a stretch.
+READ_SLICE_S = 0.002
 
 
 def tls_context(root_certificate: bytes, credential: Credential) -> ssl.SSLContext:
@@ -36,7 +39,7 @@ def tls_context(root_certificate: bytes, credential: Credential) -> ssl.SSLConte
     return context
 
 
-class _Client(aiomqtt.Client):
+class Client(aiomqtt.Client):
     """Opens on a socket that is already connected, and closes without waiting.
 
     aiomqtt itself connects in a thread, which a frozen broker holds past our exit. It also keeps
@@ -44,6 +47,8 @@ class _Client(aiomqtt.Client):
     """
 
     _refusal = "it closed the connection"
+    _has_delivered = False
+    _awaits_room = False
 
     async def open(self, connected: socket.socket) -> None:
         paho = self._client
@@ -53,6 +58,24 @@ class _Client(aiomqtt.Client):
         paho.connect(self._hostname, self._port, self._keepalive)
         await asyncio.shield(self._connected)
         paho.on_log = None
+
+    def divert(self, deliver: Callable[[Delivery], None], confirm: Callable[[], None]) -> None:
+        """In place of `messages` and `publish`, each of which costs a task for every message."""
+
+        def on_message(client: Any, userdata: Any, message: Any) -> None:
+            self._has_delivered = True
+            deliver(Delivery(message.topic, message.payload, message.retain))
+
+        self._client.on_message = on_message
+        self._client.on_publish = lambda *_: confirm()
+
+    def post(self, packet: Packet) -> None:
+        self._client.publish(packet.topic, packet.payload, 1, packet.retained)
+
+    async def until_lost(self) -> None:
+        """Raises aiomqtt.MqttError."""
+        await asyncio.wait([self._disconnected])
+        raise aiomqtt.MqttError("it closed the connection")
 
     def _note_refusal(self, client: Any, userdata: Any, level: int, text: str) -> None:
         # Under TLS 1.3 a certificate is refused after the handshake, and paho only logs why.
@@ -75,16 +98,33 @@ class _Client(aiomqtt.Client):
 
     def _on_socket_open(self, client: Any, userdata: Any, sock: Any) -> None:
         def read() -> None:
-            client.loop_read()
-            # TLS may have decrypted more than paho asked for.
-            while client.socket() and isinstance(sock, ssl.SSLSocket) and sock.pending():
+            # All that has come, or a flood would back up in the broker, where all wait in one line.
+            ends_at = time.monotonic() + READ_SLICE_S
+            while client.socket():
+                self._has_delivered = False
                 client.loop_read()
+                # TLS may have decrypted more than paho asked for, and that wakes nobody.
+                is_pending = client.socket() and isinstance(sock, ssl.SSLSocket) and sock.pending()
+                if not is_pending and not (self._has_delivered and time.monotonic() < ends_at):
+                    return
 
         self._loop.add_reader(sock, self._guarded, read)
         self._misc_task = self._loop.create_task(self._misc_loop())
 
     def _on_socket_register_write(self, client: Any, userdata: Any, sock: Any) -> None:
-        self._loop.add_writer(sock, self._guarded, client.loop_write)
+        # A socket nearly always has room, and asking first costs more than the write.
+        def write() -> None:
+            client.loop_write()
+            if client.socket() and client.want_write() and not self._awaits_room:
+                self._awaits_room = True
+                self._loop.add_writer(sock, self._guarded, client.loop_write)
+
+        self._loop.call_soon(self._guarded, write)
+
+    def _on_socket_unregister_write(self, client: Any, userdata: Any, sock: Any) -> None:
+        if self._awaits_room:
+            self._awaits_room = False
+            self._loop.remove_writer(sock)
 
     def _guarded(self, step: Any) -> None:
         try:
@@ -131,9 +171,9 @@ async def connection(
     tls: ssl.SSLContext | None,
     keepalive_s: int,
     will: Packet | None = None,
-) -> AsyncIterator[aiomqtt.Client]:
+) -> AsyncIterator[Client]:
     """Raises aiomqtt.MqttError. The `will` is published however the connection ends."""
-    client = _Client(
+    client = Client(
         broker.host,
         broker.port,
         # A broker drops a client when another takes its id, so nobody must be able to guess it.
@@ -141,7 +181,8 @@ async def connection(
         keepalive=keepalive_s,
         timeout=keepalive_s,
         will=None if will is None else aiomqtt.Will(will.topic, will.payload, 1, will.retained),
-        max_queued_incoming_messages=MAX_QUEUED_MESSAGES,
+        max_queued_incoming_messages=MAX_MESSAGES,
+        max_inflight_messages=PUBLISHES_IN_FLIGHT,
     )
     try:
         try:

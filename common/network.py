@@ -5,7 +5,7 @@ import secrets
 import ssl
 import time
 from collections import OrderedDict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import cycle
@@ -18,7 +18,9 @@ from common.context import Packet
 from common.core import Core
 from common.errors import first_of
 from common.federation import Roster
+from common.inbox import Delivery, Inbox
 from common.link import Link
+from common.members import GUEST, OPERATOR
 from common.tasks import race
 
 FIRST_RETRY_S = 0.2
@@ -56,7 +58,6 @@ class Network:
         self._flush = flush
         self._roster = core.context.federation.roster
         self._roster_changed = asyncio.Event()
-        self._topics: set[str] | None = None
         self._answering: Link | None = None
         self._seen: OrderedDict[int, None] = OrderedDict()
         self._sent_by_one = 0
@@ -68,9 +69,9 @@ class Network:
     def brokers(self) -> dict[str, Broker]:
         return brokers_of(self._roster, self.access.configured)
 
-    def send(self, packets: Sequence[Packet]) -> None:
-        """Call after every step of the core, whose topics and brokers may have changed too."""
-        context, self._topics = self._core.context, None
+    def keep_up(self) -> None:
+        """Call after every step of the core, whose topics and brokers may have changed."""
+        context = self._core.context
         if self._roster is not context.federation.roster:
             self._roster = context.federation.roster
             self._roster_changed.set()
@@ -80,7 +81,12 @@ class Network:
             context.wants_another_broker = False
             for link in self.links.values() if len(self.brokers) > 1 else ():
                 link.abandon()
-        if self.links:
+        topics = self._core.topics() if self.links else set()
+        for link in self.links.values():
+            link.follow(topics)
+
+    def send(self, packets: Sequence[Packet]) -> None:
+        if self.links and packets:
             routed = [(packet, self._only_link_for(packet)) for packet in packets]
             for link in self.links.values():
                 link.send(packet for packet, only in routed if only in (None, link))
@@ -93,21 +99,37 @@ class Network:
         links = list(self.links.values())
         return self.links.get(self._core.context.identity.id, links[self._sent_by_one % len(links)])
 
-    def _wanted_topics(self) -> set[str]:
-        if self._topics is None:
-            self._topics = self._core.topics()
-        return self._topics
+    def _is_device(self, sender: str) -> bool:
+        return sender not in self._roster.cloudlet and sender not in (OPERATOR, GUEST)
 
-    def _receive(self, link: Link, message: aiomqtt.Message) -> None:
-        topic, payload = message.topic.value, message.payload
-        if self._core.USES_EVERY_BROKER and len(self.links) > 1:
-            # A message sent by each broker arrives by each.
-            if (fingerprint := hash((topic, payload))) in self._seen:
-                return
-            self._seen[fingerprint] = None
-            if len(self._seen) > REMEMBERED_MESSAGES:
-                self._seen.popitem(last=False)
-        self._core.receive(topic, payload, self._clock(), retained=message.retain)
+    def _note_shed(self, count: int) -> None:
+        self._core.dropped["shed"] += count
+
+    def _on_flood(self, broker_name: str, sender: str) -> None:
+        context = self._core.context
+        # Only its own broker is known to let nobody write in another's name.
+        if broker_name == context.identity.id and context.federation.member(sender):
+            context.flooders.add(sender)
+
+    def _receive(self, deliveries: Iterable[Delivery]) -> None:
+        for topic, payload, retained in deliveries:
+            if self._core.USES_EVERY_BROKER and len(self.links) > 1:
+                # A message sent by each broker arrives by each.
+                if (fingerprint := hash((topic, payload))) in self._seen:
+                    continue
+                self._seen[fingerprint] = None
+                if len(self._seen) > REMEMBERED_MESSAGES:
+                    self._seen.popitem(last=False)
+            self._core.receive(topic, payload, self._clock(), retained=retained)
+
+    def _answer(self, link: Link, requests: Iterable[Delivery]) -> None:
+        self._receive(requests)
+        self._answering = link
+        self.send(self._core.context.take_packets())
+        self._answering = None
+
+    def _step(self, link: Link, deliveries: Iterable[Delivery]) -> None:
+        self._receive(deliveries)
         self._answering = link
         self._flush()
         self._answering = None
@@ -170,13 +192,14 @@ class Network:
             context.log.info("connected to %s", broker)
             self._reported.pop(broker, None)
             self._connected_at[name] = time.monotonic()
-            link = self.links[name] = Link(client, self._wanted_topics)
+            inbox = Inbox(self._is_device, partial(self._on_flood, name))
+            link = self.links[name] = Link(client, inbox, self._note_shed)
             try:
                 if context.online_since is None:
                     core.connected(self._clock())
                 self._flush()
                 link.send(context.retained_packets())
-                await link.converse(partial(self._receive, link))
+                await link.converse(partial(self._answer, link), partial(self._step, link))
             finally:
                 del self.links[name]
                 if not self.links:

@@ -7,6 +7,7 @@ from contextlib import suppress
 
 from common.control import Request, Status
 from common.core import Core
+from common.latencies import Latencies
 from common.ledger.blocks import FinalBlock
 from common.network import Access, Network
 from common.storage import Storage
@@ -30,6 +31,7 @@ class Shell:
         # Rises with every step, so that a simulation can tell when all has gone quiet.
         self.steps = 0
         self.ticks = 0
+        self.latencies = Latencies()
         self._storage = storage
         self._store_blocks = store_blocks
         self._work_due = asyncio.Event()
@@ -47,6 +49,7 @@ class Shell:
             if blocks and self._store_blocks is not None:
                 self._store_blocks(blocks)
             self._storage.commit(writes)
+        self.network.keep_up()
         self.network.send(packets)
         self.steps += 1
         self._stepped.set()
@@ -55,8 +58,10 @@ class Shell:
 
     def handle(self, request: Request) -> object:
         """Returns only once whatever the request changed is on disk."""
+        started_at = time.perf_counter()
         result = self.core.handle(request, self.clock())
         self.flush()
+        self.latencies.note(str(request.__struct_config__.tag), time.perf_counter() - started_at)
         if isinstance(request, Status) and isinstance(result, dict):
             topics = sorted(topic.split("/", 2)[2] for topic in self.core.topics())
             return result | {"brokers": sorted(self.network.links), "subscriptions": topics}
@@ -84,7 +89,9 @@ class Shell:
         while True:
             self.tick()
             # On a fixed grid, so that the next tick does not show how long this one took.
-            await asyncio.sleep(tick_s - (time.monotonic() - first_at) % tick_s)
+            due_at = (now := time.monotonic()) + tick_s - (now - first_at) % tick_s
+            await asyncio.sleep(due_at - now)
+            self.latencies.note("tick_delay", max(0.0, time.monotonic() - due_at))
 
     async def _keep_alarms(self) -> None:
         while True:

@@ -10,10 +10,11 @@ from collections.abc import Iterable, Iterator
 from common import pki, wire
 from common.brokers import Broker
 from common.federation import Federation
+from common.inbox import MAX_MESSAGES
 from common.kinds import MESSAGE_KINDS
 from common.members import GUEST, OPERATOR, Role
 from common.messages import KIB, Message
-from common.mqtt import MAX_QUEUED_MESSAGES
+from common.mqtt import PUBLISHES_IN_FLIGHT
 
 DEVICES: tuple[Role, ...] = ("vehicle", "station")
 # For a client that has stopped reading. Two of the largest messages, for each of a few kinds.
@@ -37,7 +38,7 @@ def _rights(federation: Federation, roles: Iterable[Role], name: str) -> Iterato
             yield f"read {_filter(federation, kind, '{m.to}', name)}"
 
 
-def access_list(federation: Federation, cloudlets: Iterable[str]) -> str:
+def access_list(federation: Federation, cloudlets: Iterable[str], muted: Iterable[str] = ()) -> str:
     """Devices share patterns, as Mosquitto takes quadratic time to load a list of users."""
     lines = [f"pattern {right}" for right in _rights(federation, DEVICES, "%u")]
     users: dict[str, Role] = {OPERATOR: "operator", **dict.fromkeys(cloudlets, "cloudlet")}
@@ -46,7 +47,7 @@ def access_list(federation: Federation, cloudlets: Iterable[str]) -> str:
     lines += ["", f"user {GUEST}", *(f"topic {r}" for r in _rights(federation, ["guest"], GUEST))]
     # Patterns hold for every user, so a guest has to be denied them.
     lines += [f"topic deny {right.split()[1]}" for right in _rights(federation, DEVICES, "+")]
-    for name in federation.revoked:
+    for name in dict.fromkeys([*federation.barred, *muted]):
         lines += ["", f"user {name}", "topic deny #"]
     return "\n".join([*lines, ""])
 
@@ -66,7 +67,8 @@ log_timestamp false
 # Without this, each small message waits some 40 ms for an acknowledgement.
 set_tcp_nodelay true
 max_packet_size {largest + KIB}
-max_queued_messages {MAX_QUEUED_MESSAGES}
+max_queued_messages {MAX_MESSAGES}
+max_inflight_messages {PUBLISHES_IN_FLIGHT}
 max_queued_bytes {MAX_QUEUED_BYTES}
 
 listener {listen.port} {listen.host}
@@ -79,13 +81,17 @@ use_identity_as_username true
 
 
 def broker_files(
-    federation: Federation, listen: Broker, credential: pki.Credential, owner: str | None = None
+    federation: Federation,
+    listen: Broker,
+    credential: pki.Credential,
+    owner: str | None = None,
+    muted: Iterable[str] = (),
 ) -> dict[str, bytes]:
     """`owner` is the cloudlet beside it, which may not yet have read of its own enrolment."""
     cloudlets = [*federation.roster.cloudlet, *filter(None, [owner])]
     return {
         "mosquitto.conf": _config(listen).encode(),
-        "acl": access_list(federation, cloudlets).encode(),
+        "acl": access_list(federation, cloudlets, muted).encode(),
         "root.pem": pki.certificate_pem(federation.root_certificate),
         "certificate.pem": credential.pem(),
     }

@@ -5,7 +5,9 @@ import os
 import shutil
 import signal
 import socket
+import time
 from contextlib import suppress
+from pathlib import Path
 
 from cloudlet.broker.files import broker_files
 from cloudlet.config import OwnBroker
@@ -21,6 +23,11 @@ POLL_S = 0.1
 STARTING_S = 0.5
 FIRST_RETRY_S = 0.5
 LONGEST_RETRY_S = 30.0
+# A flood that outruns the cloudlet's reading backs up in the broker, so only that can stop it.
+MUTE_S = 60.0
+# No access list keeps a member from filling it with retained messages. A restart clears them, and
+# the owners of those that matter send them again. Its own `memory_limit` would refuse everyone's.
+MOST_MEMORY_PAGES = os.sysconf("SC_PHYS_PAGES") // 2
 
 
 def find_program(program: str) -> str:
@@ -50,20 +57,38 @@ class _Folder:
         self._own = own
         self._renewal = renewal
         self._sources: object = None
+        self._muted_at: dict[str, float] = {}
+
+    def _muted(self) -> list[str]:
+        context, now = self._renewal.context, time.monotonic()
+        self._muted_at = {each: at for each, at in self._muted_at.items() if now - at < MUTE_S}
+        for device in context.flooders - self._muted_at.keys():
+            self._muted_at[device] = now
+            context.log.warning("%s floods its broker, and is shut out for %d s", device, MUTE_S)
+        context.flooders.clear()
+        return list(self._muted_at)
 
     def refresh(self) -> bool:
         context, credential = self._renewal.context, self._renewal.credential
-        sources = (context.federation.roster.digest, len(context.federation.revoked), credential)
+        federation, muted = context.federation, self._muted()
+        sources = (federation.roster.digest, federation.barred, credential, muted)
         if sources == self._sources:
             return False
         self._sources, listen = sources, Broker.at(self._own.listen)
-        files = broker_files(context.federation, listen, credential, context.identity.id)
+        files = broker_files(federation, listen, credential, context.identity.id, muted)
         for name, content in files.items():
             write_private(self._own.folder / name, content)
         return True
 
 
-async def _run_once(program: str, own: OwnBroker, folder: _Folder) -> int:
+def _memory_pages(pid: int) -> int:
+    with suppress(FileNotFoundError, ProcessLookupError):
+        return int(Path(f"/proc/{pid}/statm").read_text().split()[1])
+    return 0
+
+
+async def _run_once(program: str, own: OwnBroker, folder: _Folder) -> str:
+    """Returns what became of it."""
     folder.refresh()
     process = await asyncio.create_subprocess_exec(
         *(program, "-c", "mosquitto.conf"),
@@ -75,11 +100,13 @@ async def _run_once(program: str, own: OwnBroker, folder: _Folder) -> int:
     try:
         await asyncio.sleep(STARTING_S)
         while process.returncode is None:
+            if _memory_pages(process.pid) > MOST_MEMORY_PAGES:
+                return "took half of this machine's memory"
             if folder.refresh():
                 with suppress(ProcessLookupError):
                     process.send_signal(signal.SIGHUP)
             await asyncio.sleep(POLL_S)
-        return process.returncode
+        return f"ended with status {process.returncode}"
     finally:
         with suppress(ProcessLookupError):
             process.kill()
@@ -90,8 +117,8 @@ async def run_broker(program: str, own: OwnBroker, renewal: Renewal) -> None:
     folder, retry_s, clock = _Folder(own, renewal), FIRST_RETRY_S, asyncio.get_running_loop().time
     while True:
         started_at = clock()
-        status = await _run_once(program, own, folder)
-        renewal.context.log.error("Mosquitto ended with status %d; starting it again", status)
+        fate = await _run_once(program, own, folder)
+        renewal.context.log.error("Mosquitto %s; starting it again", fate)
         if clock() - started_at > LONGEST_RETRY_S:
             retry_s = FIRST_RETRY_S
         await asyncio.sleep(retry_s)

@@ -12,6 +12,7 @@ import pytest
 
 from common import wire
 from common.config import load_identity
+from common.context import Packet
 from common.ledger.messages import SyncRequest
 from tests.support.clients import connect, credential_of, delivered, topic
 from tests.support.processes import cli, eventually, refusal
@@ -29,7 +30,7 @@ from tests.support.town import (
 def lone():
     with Town("--t-pool-s", 0, cloudlets=1) as town:
         town.start_cloudlets()
-        town.join("--vehicle", "van-1")
+        town.join("--vehicle=van-1", "--vehicle=van-2")
         yield town
 
 
@@ -56,6 +57,39 @@ def test_a_frozen_broker_leaks_nothing_and_does_not_hold_up_an_exit(lone):
         assert car.stop() == 0
     finally:
         os.kill(broker, signal.SIGCONT)
+
+
+async def test_a_flooder_is_shut_out_and_others_are_answered(lone):
+    cloudlet, car, flooder = lone["cloudlet-1"], lone["van-1"], lone["van-2"]
+    flooded, asked = "upload/van-2", topic(lone, "sync-request/cloudlet-1/van-1")
+    identity = load_identity(car.folder / "key.json")
+    body = msgspec.msgpack.encode(SyncRequest("cloudlet-1", 0, (), False))
+    eventually(lambda: cloudlet.status()["online"])
+    async with (
+        asyncio.timeout(3 * TIMEOUT_S),
+        connect(lone, credential_of(flooder)) as flooding,
+        connect(lone, credential_of(car)) as asking,
+        connect(lone, credential_of(cloudlet)) as reader,
+    ):
+        await asking.subscribe(topic(lone, "sync/van-1/+"), 1)
+        while not cloudlet.logged("van-2 floods its broker"):
+            # Frozen, so that the flood outruns it however busy this machine is.
+            cloudlet.process.send_signal(signal.SIGSTOP)
+            try:
+                for _ in range(2000):
+                    flooding.post(Packet(topic(lone, flooded), b"junk", False, "each"))
+                await flooding.publish(topic(lone, flooded), b"junk", 1)
+                now_us = time.time_ns() // 1000
+                await asking.publish(
+                    asked, wire.sign(lone.federation.id, identity, asked, body, now_us), 1
+                )
+            finally:
+                cloudlet.process.send_signal(signal.SIGCONT)
+            await anext(asking.messages)
+            await asyncio.sleep(0.3)
+        assert cloudlet.status()["dropped"]["shed"] > 1000
+        while await delivered(lone, [(flooding, flooded)], reader, (asking, "upload/van-1")):
+            pass
 
 
 def test_a_broker_that_cannot_start_gets_one_message(lone):
