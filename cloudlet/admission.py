@@ -45,8 +45,11 @@ class Admissions(Duty):
             self._consider(self._waiting.pop(member))
 
     def tick(self) -> None:
-        if not len(self._pool):
-            self._waiting.clear()
+        self._waiting = {
+            member: each
+            for member, each in self._waiting.items()
+            if each.enrolment is not None and self._pool.holds(each.enrolment)
+        }
 
     def _certify(self, issuer: pki.Credential, member: str, tls_key: bytes) -> tuple[bytes, ...]:
         federation, now = self.federation, self.context.now

@@ -161,6 +161,8 @@ class Federation(Record, frozen=True, dict=True, kw_only=True):
     # Only those who hold the whole ledger follow these. A revoked id is never used again.
     vehicles: dict[Id, Member] = {}
     revoked: dict[Id, Member | None] = {}
+    # The revoked whose certificates may still be good, and until when, the earliest first.
+    barred: dict[Id, float] = {}
 
     @cached_property
     def digest(self) -> bytes:

@@ -10,14 +10,7 @@ from common.core import Duty, Handlers
 from common.errors import BadMessageError
 from common.ledger.blocks import MAX_BLOCK_BYTES, MAX_TRANSACTIONS
 from common.ledger.messages import Submission
-from common.ledger.transactions import (
-    Action,
-    Enrol,
-    RefusedError,
-    RoundAction,
-    Transaction,
-    require,
-)
+from common.ledger.transactions import Enrol, RefusedError, RoundAction, Transaction, require
 from common.wire import Signed
 
 # More than a whole fleet and all its stations, enrolling at once.
@@ -28,8 +21,9 @@ GOSSIP_AFTER_S = 2.0
 LONGEST_GOSSIP_PAUSE_S = 16.0
 
 
-def _slot(transaction: Transaction, action: Action) -> str:
+def _slot(transaction: Transaction) -> str:
     """A token can sign any number of enrolments, and gets one place for them all."""
+    action = transaction.action()
     return action.invitation.id if isinstance(action, Enrol) else transaction.id
 
 
@@ -37,7 +31,6 @@ class Pool(Duty):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self._stored = context.state.table("pool", Transaction)
-        self._actions = {slot: each.action() for slot, each in self._stored.items()}
         # In order of arrival. Those that have ripened are not in it.
         self._ripens_at: dict[str, float] = {}
         self._gossip_at = context.now
@@ -55,9 +48,8 @@ class Pool(Duty):
     def _on_submission(self, signed: Signed[Submission]) -> None:
         for transaction in signed.message.transactions:
             try:
-                action = transaction.action()
                 # One that no longer applies is no fault of its sender's: it may just be final.
-                if _slot(transaction, action) not in self._stored and self._applies(action):
+                if _slot(transaction) not in self._stored and self._applies(transaction):
                     self.add(transaction)
             except RefusedError as error:
                 raise BadMessageError("forged", str(error)) from None
@@ -65,7 +57,7 @@ class Pool(Duty):
     def add(self, transaction: Transaction) -> None:
         """Raises RefusedError."""
         action, now = transaction.action(), self.context.now
-        if (slot := _slot(transaction, action)) in self._stored:
+        if (slot := _slot(transaction)) in self._stored:
             return
         require(not isinstance(action, RoundAction), "only a miner makes a round's transactions")
         require(transaction.size <= MAX_BLOCK_BYTES, "it would not fit a block")
@@ -75,11 +67,11 @@ class Pool(Duty):
         if len(self) < MAX_POOLED:
             if not self._stored:
                 self._put_off_gossip()
-            self._stored[slot], self._actions[slot] = transaction, action
+            self._stored[slot] = transaction
             self._ripens_at[slot] = now + self.federation.t_pool_s
 
     def holds(self, transaction: Transaction) -> bool:
-        return self._stored.get(_slot(transaction, transaction.action())) == transaction
+        return self._stored.get(_slot(transaction)) == transaction
 
     @property
     def has_ripe(self) -> bool:
@@ -89,7 +81,8 @@ class Pool(Duty):
         slots = takewhile(lambda slot: slot not in self._ripens_at, self._stored)
         return map(self._stored.__getitem__, slots)
 
-    def _applies(self, action: Action) -> bool:
+    def _applies(self, transaction: Transaction) -> bool:
+        action = transaction.action()
         with suppress(RefusedError):
             rules.Draft(self.federation, self.context.now).apply(action)
             return True
@@ -97,8 +90,8 @@ class Pool(Duty):
 
     def drop_refused(self) -> None:
         """Those that are final, have been overtaken, or have expired."""
-        for slot in [slot for slot, action in self._actions.items() if not self._applies(action)]:
-            del self._stored[slot], self._actions[slot]
+        for slot in [slot for slot, each in self._stored.items() if not self._applies(each)]:
+            del self._stored[slot]
             self._ripens_at.pop(slot, None)
 
     def on_ledger(self) -> None:

@@ -5,6 +5,7 @@ Nothing here depends on who checks it, or when: the only time is the block's own
 
 from collections import ChainMap
 from collections.abc import Sequence
+from functools import cached_property
 
 from msgspec.structs import replace
 
@@ -16,6 +17,7 @@ from common.ledger.transactions import (
     AddSites,
     Deal,
     Enrol,
+    Order,
     RefusedError,
     Register,
     Revoke,
@@ -57,15 +59,21 @@ class Draft:
         self._at = at
         self._roster, self._committee, self._progress = base.roster, base.committee, base.progress
         # Overlays, so that trying a transaction does not cost a copy of the fleet.
-        self._zones = ChainMap[str, Zone]({}, base.zone)
-        self._zone_of = ChainMap[str, str]({}, base.zone_of)
+        self._new_zones: dict[str, Zone] = {}
+        self._new_zone_of: dict[str, str] = {}
         self._enrolled: dict[str, Member] = {}
         self._revoked: dict[str, Member | None] = {}
         self._fleet_size = len(base.vehicles)
         self._is_first = True
 
+    @cached_property
+    def _zones(self) -> ChainMap[str, Zone]:
+        return ChainMap(self._new_zones, self._base.zone)
+
     def apply(self, action: Action) -> None:
         """Raises RefusedError."""
+        if isinstance(action, Order) and action.expires_at is not None:
+            require(self._at <= action.expires_at, "the operator's order has expired")
         match action:
             case Enrol():
                 self._enrol(action)
@@ -98,17 +106,26 @@ class Draft:
             base,
             roster=self._roster,
             committee=self._committee,
-            atlas=base.atlas.with_zones(self._zones.maps[0].values()),
+            atlas=base.atlas.with_zones(self._new_zones.values()),
             progress=self._progress,
             vehicles=vehicles,
             revoked=revoked,
+            barred=self._barred(),
         )
+
+    def _barred(self) -> dict[str, float]:
+        """For two lifetimes, as a cloudlet that has fallen behind may still renew a certificate."""
+        barred, until = self._base.barred, self._at + 2 * self._base.certificate_lifetime_s
+        if not self._revoked and next(iter(barred.values()), until) >= self._at:
+            return barred
+        still = {member: at for member, at in barred.items() if at >= self._at}
+        return still | dict.fromkeys(self._revoked, until)
 
     def _vehicle(self, member: str) -> Member | None:
         return self._enrolled.get(member) or self._base.vehicles.get(member)
 
     def _site(self, member: str) -> Place | Station | None:
-        zone = self._zone_of.get(member)
+        zone = self._new_zone_of.get(member) or self._base.zone_of.get(member)
         return None if zone is None else self._zones[zone].sites.get(member)
 
     def _require_not_revoked(self, member: str) -> None:
@@ -122,7 +139,7 @@ class Draft:
         require(not is_used, f"{member} is already enrolled; a token works once")
 
     def _set_site(self, member: str, site: Station | None) -> None:
-        zone = self._zones[self._zone_of[member]]
+        zone = self._zones[self._new_zone_of.get(member) or self._base.zone_of[member]]
         sites = {**zone.sites, member: site}.values()
         self._zones[zone.id] = Zone.of(zone.id, filter(None, sites), zone.neighbours)
 
@@ -188,13 +205,13 @@ class Draft:
         require(is_exact and planned == sorted(sites), "the zones have changed; try again")
         neighbours = {neighbour for plan in action.zones for neighbour in plan.neighbours}
         require(neighbours <= names | self._zones.keys(), "a zone's neighbour does not exist")
-        total = len(self._zone_of) + len(action.places)
+        total = len(self._base.zone_of.keys() | self._new_zone_of) + len(action.places)
         require(total <= MAX_SITES, f"a federation is limited to {MAX_SITES} sites")
         for plan in action.zones:
             self._zones[plan.id] = Zone.of(
                 plan.id, map(sites.__getitem__, plan.sites), plan.neighbours
             )
-            self._zone_of.update(dict.fromkeys(plan.sites, plan.id))
+            self._new_zone_of.update(dict.fromkeys(plan.sites, plan.id))
 
     def _deal(self, action: Deal) -> None:
         committee, base = action.committee, self._base

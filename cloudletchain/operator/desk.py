@@ -2,8 +2,10 @@
 
 import asyncio
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from contextlib import contextmanager, suppress
+
+from msgspec.structs import replace
 
 from cloudlet.chain import rules
 from cloudlet.chain.chain import Chain
@@ -13,11 +15,12 @@ from cloudletchain.session import Question, Session
 from common import mqtt, pki
 from common.brokers import Broker
 from common.config import load_credential, load_genesis, load_identity
+from common.digests import digest_of
 from common.errors import InputError
 from common.federation import Federation
 from common.ledger.blocks import MAX_BLOCK_BYTES, MAX_TRANSACTIONS, Genesis
 from common.ledger.messages import BlocksReply, BlocksRequest, Submission, confirmations
-from common.ledger.transactions import OperatorAction, RefusedError, Transaction
+from common.ledger.transactions import OperatorAction, Order, RefusedError, Transaction
 from common.members import ANY_CLOUDLET, OPERATOR
 from common.messages import Message
 from common.network import brokers_of
@@ -33,6 +36,13 @@ DOUBT_S = 0.5
 SILENT_TICKS = 3
 # However short the tick, one that is busy with a block can be this late.
 SHORTEST_SILENCE_S = 5.0
+ORDER_LIFETIME_S = 3600.0
+
+
+def _purpose(transaction: Transaction) -> bytes:
+    """An earlier command's order may become final in place of its repeat, which then never will."""
+    action = transaction.action()
+    return digest_of(replace(action, expires_at=None) if isinstance(action, Order) else action)
 
 
 class Desk:
@@ -71,11 +81,11 @@ class Desk:
         validators = federation.roster.validators
         return [each for each in validators if heard_at.get(each, 0) >= newest - silence_s]
 
-    def _take(self, reply: BlocksReply) -> list[Transaction]:
+    def _take(self, reply: BlocksReply, own: Container[Transaction]) -> list[Transaction]:
         with suppress(RefusedError):
             for final in reply.blocks:
                 if final.header.height == self.chain.height + 1:
-                    self.chain.append(final)
+                    self.chain.append(final, own.__contains__)
         self._store.extend(added := self.chain.take_unsaved())
         if added:
             self.confirmed, self._quorum_at = {}, None
@@ -98,26 +108,35 @@ class Desk:
         session = Session(self.federation.id, self.identity, brokers, tls, self._timeout_s)
         return asyncio.run(session.ask(question))
 
-    def _exchange(self, submitted: dict[str, Transaction]) -> bool:
-        """Until those that are `submitted` are final, or with none, until this copy is current."""
-        is_submitting, submit_at, pause_s = bool(submitted), 0.0, SUBMIT_AGAIN_S
+    def _exchange(self, transactions: Sequence[Transaction]) -> list[Transaction] | None:
+        """Until these are final, or with none, until this copy is current. None if time runs out.
+
+        Gives each one as the ledger has it.
+        """
+        own, waiting = set(transactions), {_purpose(each): each for each in transactions}
+        final, submit_at, pause_s = dict(waiting), 0.0, SUBMIT_AGAIN_S
 
         def requests() -> Iterator[Message]:
             nonlocal submit_at, pause_s
             if time.monotonic() >= submit_at:
                 submit_at, pause_s = time.monotonic() + pause_s, 2 * pause_s
-                yield from map(Submission, chunks(tuple(submitted.values()), MAX_TRANSACTIONS))
+                yield from map(Submission, chunks(tuple(waiting.values()), MAX_TRANSACTIONS))
             yield BlocksRequest(ANY_CLOUDLET, self.chain.height)
 
         def is_done(reply: BlocksReply) -> bool:
-            for transaction in self._take(reply):
-                submitted.pop(transaction.id, None)
-            return not submitted if is_submitting else self._is_current(reply)
+            added = self._take(reply, own)
+            if not own:
+                return self._is_current(reply)
+            for transaction in added:
+                if waiting.pop(purpose := _purpose(transaction), None) is not None:
+                    final[purpose] = transaction
+            return not waiting
 
-        return self.ask(Question(requests, POLL_S, BlocksReply, f"{OPERATOR}/+", is_done))
+        question = Question(requests, POLL_S, BlocksReply, f"{OPERATOR}/+", is_done)
+        return list(final.values()) if self.ask(question) else None
 
     def sync(self) -> None:
-        if not self._exchange({}):
+        if self._exchange(()) is None:
             roster = self.federation.roster
             raise InputError(
                 f"{len(self.confirmed)} of {len(roster.validators)} cloudlets answer, and the "
@@ -132,17 +151,23 @@ class Desk:
                 draft.apply(action)
         except RefusedError as error:
             raise InputError(str(error)) from None
+        expires_at = time.time() + ORDER_LIFETIME_S
         transactions = [
-            Transaction.signed(self.federation.id, each, key, annex) for each in actions
+            Transaction.signed(self.federation.id, replace(each, expires_at=expires_at), key, annex)
+            for each in actions
         ]
         if any(transaction.size > MAX_BLOCK_BYTES for transaction in transactions):
             raise InputError("that is more than one block holds; do it in parts")
-        self.deliver(transactions)
-        return [transaction.id for transaction in transactions]
+        return [transaction.id for transaction in self.deliver(transactions)]
 
-    def deliver(self, transactions: Sequence[Transaction]) -> None:
-        if transactions and not self._exchange({each.id: each for each in transactions}):
-            raise InputError("it is not final yet, but may still become so; check with `members`")
+    def deliver(self, transactions: Sequence[Transaction]) -> list[Transaction]:
+        """Their signatures are the caller's own, and are not checked again in the final block."""
+        final = self._exchange(transactions) if transactions else []
+        if final is None:
+            raise InputError(
+                "it is not final yet, but may become so within the hour; check with `members`"
+            )
+        return final
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """What a transaction can say, and who has to sign it."""
 
 import hashlib
+from functools import cached_property
 from typing import Annotated, Literal
 
 import msgspec
@@ -65,29 +66,36 @@ class Register(Act, frozen=True, tag="register"):
     cloudlet: Id
 
 
-class Revoke(Act, frozen=True, tag="revoke"):
+class Order(Act, frozen=True, kw_only=True):
+    """Signed by the operator."""
+
+    # Or a cloudlet could hold one back, and bring it out months after the operator gave up on it.
+    expires_at: Timestamp | None = None
+
+
+class Revoke(Order, frozen=True, tag="revoke"):
     """Ends a device's or a cloudlet's membership, or cancels its token."""
 
     member: Id
 
 
-class AddSites(Act, frozen=True, tag="add-sites"):
+class AddSites(Order, frozen=True, tag="add-sites"):
     places: Annotated[tuple[Place, ...], Meta(min_length=1)]
     # Each zone that changes, in full.
     zones: tuple[ZonePlan, ...]
 
 
-class Deal(Act, frozen=True, tag="deal"):
+class Deal(Order, frozen=True, tag="deal"):
     committee: Committee
 
 
-class RollBack(Act, frozen=True, tag="roll-back"):
+class RollBack(Order, frozen=True, tag="roll-back"):
     """Withdraws the station model, or the battery model, that is in use."""
 
     model: ModelName
 
 
-class StartBattery(Act, frozen=True, tag="start-battery"):
+class StartBattery(Order, frozen=True, tag="start-battery"):
     """Its annex is the array of the model and the check set."""
 
     start: BatteryStart
@@ -129,7 +137,7 @@ Action = Enrol | Register | OperatorAction | RoundAction
 _ACTIONS: msgspec.msgpack.Decoder[Action] = msgspec.msgpack.Decoder(Action)
 
 
-class Transaction(Record, frozen=True, array_like=True):
+class Transaction(Record, frozen=True, array_like=True, dict=True):
     """Hashes are over `body` as it was sent, so no byte of it can change unseen."""
 
     body: bytes
@@ -168,6 +176,11 @@ class Transaction(Record, frozen=True, array_like=True):
         return digest_of("cloudletchain transaction", federation_id, self.body)
 
     def action(self) -> Action:
+        """Raises RefusedError."""
+        return self._action
+
+    @cached_property
+    def _action(self) -> Action:
         try:
             return _ACTIONS.decode(self.body)
         # Looking for the tag, msgspec skips over the other values, however deeply they nest.
