@@ -22,6 +22,7 @@ class RoundQuota:
     def __init__(self, context: Context) -> None:
         self._context = context
         self._spent = context.state.table("queries", Spent)
+        self._round = -1
 
     def spend(self, asker: str, round_number: int, queries: int, *, limit: int) -> None:
         schedule, now = self._context.federation.schedule, self._context.now
@@ -33,6 +34,10 @@ class RoundQuota:
         if total > limit:
             raise BadMessageError("over_quota", f"{asker} has used up this round's queries")
         self._spent[asker] = Spent(round_number, total)
+        if self._round != round_number:
+            self._round = round_number
+            # The last round's stay, so that a clock that is set back refills nothing.
+            self._spent.discard_where(lambda spent: spent.round < round_number - 1)
 
 
 class RateLimit:

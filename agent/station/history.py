@@ -17,6 +17,8 @@ from common.site import Kind, Product, Record, Site
 from common.state import State
 
 RECENT_VISITS = 400
+# Charge points that are out of service, and whose visits are kept in case they come back.
+KEPT_RETIRED_POINTS = 256
 # A driver chooses some minutes before arriving, so the model learns from how busy it was then.
 DECISION_LEAD_S = 600.0
 # After this, a visit whose end was never reported no longer holds its port.
@@ -56,6 +58,9 @@ class SiteHistory:
         """What was reported by charge point follows that point to its new bank."""
         self.plan = plan
         self._patterns.clear()
+        # Until its input has named the points, they would all seem retired.
+        if plan.points:
+            self._forget_retired_points()
 
     def pattern(self, bank: int) -> Pattern | None:
         """None until it has had enough visits."""
@@ -146,6 +151,17 @@ class SiteHistory:
             if key != event.visit:
                 del self._running[key]
         return bank
+
+    def _forget_retired_points(self) -> None:
+        """An operator may give its charge points new names for ever."""
+        last_used = {key: visits[-1].ended_at for key, visits in self._recent.items()}
+        last_used |= {_key(visit.place): visit.started_at for visit in self._running.values()}
+        in_use = {_key(place) for place in (*range(len(self.site.banks)), *self.plan.points)}
+        retired = sorted(last_used.keys() - in_use, key=last_used.__getitem__)
+        if forgotten := set(retired[:-KEPT_RETIRED_POINTS]):
+            self._running.discard_where(lambda visit: _key(visit.place) in forgotten)
+            for key in forgotten:
+                self._recent.pop(key, None)
 
     def end(self, event: VisitEnded) -> Running | None:
         """The visit that ended, or None if it is known already or has nothing to learn from."""

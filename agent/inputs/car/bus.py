@@ -30,6 +30,8 @@ POLL_S, ASLEEP_POLL_S = 0.02, 0.25
 ASLEEP_AFTER_S = 5.0
 # Per poll, which is several times what a bus can carry.
 MAX_BATCH = 4096
+# While the event loop is held up. Later frames are lost, as they would be by the adapter.
+MAX_WAITING_BATCHES = 256
 # python-can does not notice that socketcand has gone.
 RECONNECT_AFTER_S = 10.0
 TIMEOUT_S = 5.0
@@ -102,9 +104,15 @@ async def listen(config: CanInput, wanted: Collection[FrameId], receive: Receive
         with suppress(RuntimeError):
             loop.call_soon_threadsafe(news.put_nowait, item)
 
+    room = threading.Semaphore(MAX_WAITING_BATCHES)
+
+    def offer(frames: list[can.Message], at: float) -> None:
+        if room.acquire(blocking=False):
+            tell((frames, at))
+
     def run() -> None:
         try:
-            _poll(config, wanted, lambda *batch: tell(batch), stop)
+            _poll(config, wanted, offer, stop)
             tell(None)
         except Exception as error:
             # python-can raises whatever an adapter's garbled line happens to cause.
@@ -114,6 +122,7 @@ async def listen(config: CanInput, wanted: Collection[FrameId], receive: Receive
     threading.Thread(target=run, name="can", daemon=True).start()
     try:
         while isinstance(item := await news.get(), tuple):
+            room.release()
             receive(*item)
     finally:
         stop.set()
