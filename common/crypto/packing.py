@@ -29,9 +29,9 @@ def require_headroom(largest_magnitude: float) -> None:
 
 def pack(values: Sequence[int]) -> int:
     """The first value goes in the lowest slot. The result may be negative."""
+    require_headroom(max(map(abs, values), default=0))
     packed = 0
     for value in reversed(values):
-        require_headroom(abs(value))
         packed = (packed << SLOT_BITS) + value
     return packed
 

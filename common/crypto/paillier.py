@@ -3,11 +3,15 @@
 Randomisers follow Damgard, Jurik and Nielsen: a fixed n-th residue raised to a secret exponent
 half as long as n. A table of that base's powers turns each one into a few multiplications.
 Nothing here runs in constant time.
+
+A number that will be multiplied in many times is first written as a * (1 + t * n), with the
+*factor* a and the *term* t below n. Multiplying by a costs little over half a full multiplication,
+and the terms only need adding.
 """
 
 import secrets
 from collections.abc import Iterable, Sequence
-from heapq import heapify, heappop, heappush
+from operator import getitem, mul
 from weakref import WeakValueDictionary
 
 import gmpy2
@@ -34,47 +38,52 @@ class PublicKey:
         self.ciphertext_bytes = (self.bits + 3) // 4
 
     def add(self, ciphertexts: Iterable[mpz]) -> mpz:
-        total = mpz(1)
+        total, modulus = mpz(1), self.n_squared
         for ciphertext in ciphertexts:
-            total = total * ciphertext % self.n_squared
+            total = total * ciphertext % modulus
         return total
+
+    def with_term(self, product: mpz, term: mpz) -> mpz:
+        return product * (1 + term % self.n * self.n) % self.n_squared
+
+    def factor_and_term(self, ciphertext: mpz) -> tuple[mpz, mpz, mpz]:
+        """And last, the factor's inverse modulo n."""
+        high, factor = divmod(ciphertext, self.n)
+        inverse = gmpy2.invert(factor, self.n)
+        return factor, high * inverse % self.n, inverse
 
     def weighted_sums(self, ciphertexts: Sequence[mpz], weights: Iterable[list[int]]) -> list[mpz]:
         """For each list of weights, the encrypted sum of weight times plaintext."""
-        negated = [gmpy2.invert(ciphertext, self.n_squared) for ciphertext in ciphertexts]
-        return [
-            self._bos_coster(
-                [
-                    (-abs(weight), positive if weight > 0 else negative)
-                    for weight, positive, negative in zip(column, ciphertexts, negated, strict=True)
-                    if weight
-                ]
-            )
-            for column in weights
+        # Each ciphertext, and its negation: a factor times its inverse is 1 + s * n for some s.
+        signed = [
+            ((factor, term), (inverse, -term - factor * inverse // self.n))
+            for factor, term, inverse in map(self.factor_and_term, ciphertexts)
         ]
+        sums = []
+        for column in weights:
+            picked = [pair[weight < 0] for pair, weight in zip(signed, column, strict=True)]
+            sizes = list(map(abs, column))
+            product = self._product_of_powers([factor for factor, _ in picked], sizes)
+            terms = map(mul, (term for _, term in picked), sizes)
+            sums.append(self.with_term(product, sum(terms, mpz(0))))
+        return sums
 
-    def _bos_coster(self, heap: list[tuple[int, mpz]]) -> mpz:
-        """A product of powers, from a^x b^y = a^(x mod y) (a^(x div y) b)^y.
-
-        Exponents are negated, because heapq pops the least.
-        """
-        if not heap:
-            return mpz(1)
-        modulus = self.n_squared
-        heapify(heap)
-        largest, base = heappop(heap)
-        while heap:
-            second, other = heappop(heap)
-            quotient, remainder = divmod(largest, second)
-            if remainder:
-                heappush(heap, (remainder, base))
-            if quotient > 1:
-                base = gmpy2.powmod(base, quotient, modulus)
-            largest, base = second, base * other % modulus
-            if heap and heap[0][0] < largest:
-                heappush(heap, (largest, base))
-                largest, base = heappop(heap)
-        return gmpy2.powmod(base, -largest, modulus)
+    def _product_of_powers(self, factors: list[mpz], exponents: list[int]) -> mpz:
+        """Pippenger's buckets: for each digit, one multiplication a factor and one a bucket."""
+        bits, modulus = max(exponents, default=0).bit_length(), self.n_squared
+        # A bucket costs about twice as much as a factor.
+        width = min(range(1, 17), key=lambda w: -(-bits // w) * (len(factors) + 2 * 2**w))
+        total, mask = mpz(1), (1 << width) - 1
+        for shift in reversed(range(0, bits, width)):
+            buckets: list[list[mpz]] = [[] for _ in range(mask + 1)]
+            for factor, exponent in zip(factors, exponents, strict=True):
+                buckets[exponent >> shift & mask].append(factor)
+            total, running = gmpy2.powmod(total, mask + 1, modulus), mpz(1)
+            for bucket in buckets[:0:-1]:
+                for factor in bucket:
+                    running = running * factor % modulus
+                total = total * running % modulus
+        return total
 
     def concatenate(self, ciphertexts: Sequence[mpz], width_bits: int) -> mpz:
         """Lay plaintexts of `width_bits` side by side, the first one lowest."""
@@ -98,48 +107,44 @@ class PublicKey:
         if len(encoded) != count * size:
             raise ValueError(f"expected {count} ciphertexts of {size} bytes")
         values = self.split(encoded)
-        if any(value >= self.n_squared or gmpy2.gcd(value, self.n) != 1 for value in values):
+        # The product shares a prime with n if any value does, and one gcd costs less than many.
+        product = mpz(1)
+        for value in values:
+            product = product * (value % self.n) % self.n
+        if max(values, default=0) >= self.n_squared or gmpy2.gcd(product, self.n) != 1:
             raise ValueError("not a ciphertext under this key")
         return values
 
 
 class Encryptor:
-    """Encrypts with a table of the randomiser base's powers.
-
-    A power is kept as (a, t), meaning a * (1 + t * n) with a and t below n. Multiplying by a costs
-    about half a full multiplication, and the t's only need adding, into the plaintext.
-    """
+    """Encrypts with a table of the randomiser base's powers, each as a factor and a term."""
 
     def __init__(self, key: PublicKey, window_bits: int) -> None:
         self.key = key
         self.window_bits = window_bits
         self._exponent_bits = (key.bits + 1) // 2
         self._table: list[list[tuple[mpz, mpz]]] = []
-        n, base = key.n, key.randomiser_base
+        n, base = key.n, key.factor_and_term(key.randomiser_base)
         for _ in range(0, self._exponent_bits, window_bits):
             row = [(mpz(1), mpz(0))]
-            power, inverse = base, gmpy2.invert(base, n)
-            step = inverse
+            base_factor, base_term, base_inverse = factor, term, inverse = base
             for _ in range(1, 1 << window_bits):
-                high, low = divmod(power, n)
-                row.append((low, high * inverse % n))
-                power, inverse = power * base % key.n_squared, inverse * step % n
+                row.append((factor, term))
+                high, factor = divmod(factor * base_factor, n)
+                inverse = inverse * base_inverse % n
+                term = (term + base_term + high * inverse) % n
             self._table.append(row)
-            base = power
+            base = factor, term, inverse
 
     def encrypt(self, plaintext: int) -> mpz:
-        n, modulus = self.key.n, self.key.n_squared
-        if 2 * abs(plaintext) >= n:
+        key = self.key
+        if 2 * abs(plaintext) >= key.n:
             raise ValueError("the plaintext does not fit the key")
-        exponent = secrets.randbits(self._exponent_bits)
-        window_bits, mask = self.window_bits, (1 << self.window_bits) - 1
-        product, total = mpz(1), mpz(plaintext)
-        for row in self._table:
-            factor, term = row[exponent & mask]
-            product = product * factor % modulus
-            total += term
-            exponent >>= window_bits
-        return product * (1 + total % n * n) % modulus
+        digits = gmpy2.unpack(secrets.randbits(self._exponent_bits), self.window_bits)
+        factors, terms = zip(*map(getitem, self._table, digits), strict=True)
+        # Two factors multiply to less than n^2, so a pair needs no reduction.
+        product = key.add(map(mul, factors[::2], (*factors[1::2], 1)))
+        return key.with_term(product, sum(terms, mpz(plaintext)))
 
     def rerandomise(self, ciphertext: mpz) -> mpz:
         return ciphertext * self.encrypt(0) % self.key.n_squared
@@ -153,9 +158,9 @@ def encryptor_for(key: PublicKey, encryptions: int) -> Encryptor:
 
     The table is freed once no caller refers to it.
     """
-    # Building one entry costs about three times as much as using one.
+    # Building one entry costs about twice as much as using one.
     window_bits = min(
-        range(1, MAX_WINDOW_BITS + 1), key=lambda bits: (3 * (2**bits - 1) + encryptions) / bits
+        range(1, MAX_WINDOW_BITS + 1), key=lambda bits: (2 * (2**bits - 1) + encryptions) / bits
     )
     encryptor = _in_use.get(key.randomiser_base)
     if encryptor is None or encryptor.window_bits < window_bits:

@@ -1,6 +1,7 @@
 """phe, an independent implementation, is the oracle."""
 
 import gc
+import random
 import weakref
 from math import gcd
 
@@ -79,6 +80,19 @@ def test_weighted_sums_of_phes_ciphertexts(keypair, terms):
     assert phe_decrypt(keypair, total) == sum(value * weight for value, weight in terms)
 
 
+def test_weighted_sums_of_many_equal_the_plain_product_of_powers(keypair):
+    key, rng = keypair[0], random.Random(1)
+    ciphertexts = [mpz(rng.randrange(key.n_squared)) for _ in range(300)]
+    weights = [[rng.randint(-limit, limit) for _ in ciphertexts] for limit in (0, 1, 2**13, 2**22)]
+    assert key.weighted_sums(ciphertexts, weights) == [
+        key.add(
+            pow(each, weight, key.n_squared)
+            for each, weight in zip(ciphertexts, column, strict=True)
+        )
+        for column in weights
+    ]
+
+
 def test_concatenation_puts_slots_side_by_side(keypair, encryptor):
     rows = [[1, -2], [0, 0], [-5, 6]]
     joined = keypair[0].concatenate([encryptor.encrypt(pack(row)) for row in rows], 2 * SLOT_BITS)
@@ -91,7 +105,7 @@ def test_only_valid_ciphertexts_decode(keypair, encryptor):
     assert key.decode(key.encode(good), 1) == good
     for bad in (0, private.p, key.n_squared + 1):
         with pytest.raises(ValueError, match="not a ciphertext"):
-            key.decode(key.encode([mpz(bad)]), 1)
+            key.decode(key.encode([*good, mpz(bad), *good]), 3)
     with pytest.raises(ValueError, match="expected 2"):
         key.decode(key.encode(good), 2)
 
