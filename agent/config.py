@@ -1,5 +1,6 @@
 """What a vehicle's or a station's owner sets."""
 
+from pathlib import Path
 from typing import Annotated
 
 from msgspec import Meta
@@ -10,6 +11,7 @@ from agent.inputs.site.config import SiteInputs
 from common.battery import training_terms
 from common.battery.pack import DEFAULT_END_OF_LIFE, EndOfLife, Pack
 from common.config import DaemonConfig
+from common.endpoints import require_safe_url
 from common.model import privacy
 from common.offers import DEFAULT_VALUE_OF_TIME_PER_HOUR
 from common.site import Fuel, Money, Name, Plug, PowerKw, Product, Record, Site
@@ -78,11 +80,23 @@ class Car(Record, frozen=True):
         return product.name in (*self.plugs, *(self.tank.fuels if self.tank else ()))
 
 
+class RoadsConfig(Record, frozen=True):
+    osrm_url: str
+    profile: Annotated[str, Meta(pattern=r"\A[A-Za-z0-9]{1,40}\Z")] = "driving"
+    timeout_s: Annotated[float, Meta(ge=0.05, le=30)] = 2.0
+    # For a server whose certificate the system does not trust.
+    ca_file: Path | None = None
+
+    def __post_init__(self) -> None:
+        require_safe_url("osrm_url", self.osrm_url, "http://127.0.0.1:5000")
+
+
 class VehicleConfig(DaemonConfig, frozen=True, kw_only=True, tag="vehicle"):
     car: Car
     battery: Battery | None = None
     can: CanInput | None = None
     gps: GpsInput | None = None
+    roads: RoadsConfig | None = None
     privacy: PrivacyDemands = PrivacyDemands()
 
 
@@ -90,10 +104,9 @@ class StationConfig(DaemonConfig, frozen=True, kw_only=True, tag="station"):
     site: Site
     ocpp: OcppInput | None = None
     inputs: SiteInputs = SiteInputs()
+    privacy: PrivacyDemands = PrivacyDemands()
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.ocpp is not None:
             self.ocpp.require_fit(self.site)
-
-    privacy: PrivacyDemands = PrivacyDemands()

@@ -9,13 +9,18 @@ from common.context import Context
 from common.core import Core
 from common.daemon import run_daemon
 from common.shell import Shell
+from common.web.server import PageFor
 
 # Runs beside the shell for as long as it does, and gives it events.
 Feed = Callable[[Shell, Clock], Coroutine[Any, Any, None]]
 
 
 def run_agent(
-    config: DaemonConfig, membership: Membership, build: Callable[[Context], Core], *feeds: Feed
+    config: DaemonConfig,
+    membership: Membership,
+    build: Callable[[Context], Core],
+    *feeds: Feed,
+    page_for: PageFor | None = None,
 ) -> None:
     clock: Clock
 
@@ -30,4 +35,6 @@ def run_agent(
         return core
 
     beside = (lambda shell, _, feed=feed: feed(shell, clock) for feed in feeds)
-    run_daemon(config, membership, build_with_clock, *beside, clock_for=clock_for)
+    run_daemon(
+        config, membership, build_with_clock, *beside, page_for=page_for, clock_for=clock_for
+    )

@@ -47,12 +47,14 @@ class CloudletCore(Core):
     def status(self) -> dict[str, object]:
         federation, me = self.context.federation, self.context.identity.id
         rounds, models = federation.progress.rounds, federation.progress.models
+        peers, roster = self._catch_up.peers(), federation.roster
         return super().status() | {
             "height": self.chain.height,
             "head": self.chain.head.header.hash.hex(),
-            "is_validator": me in federation.roster.validators,
+            "is_validator": me in roster.validators,
             "is_on_committee": me in federation.committee.members,
-            "peers": self._catch_up.peers(),
+            "peers": peers,
+            "has_quorum": len({me, *peers} & roster.validators.keys()) >= roster.quorum,
             "pooled": len(self.pool),
             "zones": federation.zones_served_by(me),
             "uploads": len(self.uploads),

@@ -37,12 +37,12 @@ def _folder_of(founding: Founding, member: str, brokers: dict[str, Broker]) -> d
     contents = {
         files.GENESIS: founding.genesis.body,
         files.KEY: msgspec.json.encode(founding.identities[member]),
-        files.CONFIG: files.config_text(
-            "operator" if member == OPERATOR else "cloudlet", brokers, own
-        ),
     }
     if member == OPERATOR:
-        return contents | {files.ROOT: founding.root.pem()}
+        config = files.config_text("operator", brokers)
+        return contents | {files.CONFIG: config, files.ROOT: founding.root.pem()}
+    place = [*federation.roster.cloudlet].index(member) + 1
+    contents[files.CONFIG] = files.config_text("cloudlet", brokers, own, place=place)
     host, lifetime_s = federation.roster.host_of(member), federation.certificate_lifetime_s
     credential = pki.make_credential(
         founding.root, member, host=host, now=time.time(), lifetime_s=lifetime_s

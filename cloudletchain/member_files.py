@@ -16,6 +16,7 @@ KEY = "key.json"
 CERTIFICATE = "certificate.pem"
 ROOT = "root-key.pem"
 LEDGER = "ledger.sqlite"
+WEB_PORTS = {"vehicle": 8810, "station": 8820, "cloudlet": 8830}
 
 # A common electric car, for its owner to correct.
 STARTER_CAR = Car(battery_kwh=60.0, plugs={"ccs2": 100.0, "type2": 11.0})
@@ -36,8 +37,13 @@ def listener_for(broker: Broker) -> Broker:
 
 
 def config_text(
-    role: Role, brokers: Mapping[str, Broker], own: Broker | None = None, site: Site | None = None
+    role: Role,
+    brokers: Mapping[str, Broker],
+    own: Broker | None = None,
+    site: Site | None = None,
+    place: int = 0,
 ) -> bytes:
+    """Founders each have a `place`, from 1, so that they can be tried on one machine."""
     config: dict[str, object] = {"role": role, "genesis_file": GENESIS, "key_file": KEY}
     if role == "operator":
         config["root_file"] = ROOT
@@ -52,6 +58,7 @@ def config_text(
         "ledger_file": None if is_device else LEDGER,
         "brokers": {name: str(broker) for name, broker in brokers.items()},
         "mosquitto": own and {"folder": "mosquitto", "listen": str(listener_for(own))},
+        "web": None if role == "operator" else {"listen": f"127.0.0.1:{WEB_PORTS[role] + place}"},
         "car": STARTER_CAR if role == "vehicle" else None,
         "site": site,
         "privacy": PrivacyDemands() if is_device else None,

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from common.errors import InputError
+from common.logs import log_to_stderr
 
 
 def load_role(path: Path, *roles: str) -> Any:
@@ -19,11 +20,6 @@ def load_role(path: Path, *roles: str) -> Any:
         wanted = " or ".join(roles)
         raise InputError(f"{path}: its role is {config.role}, and this command needs {wanted}")
     return config
-
-
-def log_to_stderr(level: int) -> None:
-    # No time stamps: journald adds its own.
-    logging.basicConfig(level=level, format="%(levelname)s %(name)s: %(message)s")
 
 
 def run_agent(config: Path) -> None:

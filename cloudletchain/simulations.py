@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Annotated, Literal, TypeVar
 
 import typer
 
-from cloudletchain import options, running
+from cloudletchain import options
 from common.errors import InputError
+from common.logs import log_to_stderr
 
 if TYPE_CHECKING:
     from common.brokers import Broker
@@ -33,7 +34,7 @@ def with_broker(run: Callable[["Broker"], Awaitable[T]], *, logs: bool = True) -
         async with embedded_broker() as broker:
             return await run(broker)
 
-    running.log_to_stderr(logging.WARNING if logs else logging.CRITICAL)
+    log_to_stderr(logging.WARNING if logs else logging.CRITICAL)
     return asyncio.run(main())
 
 

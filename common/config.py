@@ -15,6 +15,7 @@ from common.members import Id
 from common.outbox import DEFAULT_OUTBOX_MB
 from common.pki import Credential
 from common.site import Record
+from common.web.config import WebConfig
 
 MAX_CONFIG_BYTES = 1024 * 1024
 MAX_GENESIS_BYTES = 4 * 1024 * 1024
@@ -44,6 +45,7 @@ class DaemonConfig(MemberConfig, frozen=True, kw_only=True):
     socket_file: Path
     keepalive_s: Annotated[int, Meta(ge=5, le=65535)] = 60
     outbox_mb: Annotated[float, Meta(ge=2, le=4096)] = DEFAULT_OUTBOX_MB
+    web: WebConfig | None = None
 
 
 class Membership(NamedTuple):

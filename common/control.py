@@ -29,13 +29,16 @@ class Status(Request, frozen=True, tag="status"):
     pass
 
 
+def decode_request(text: bytes, request_type: Any) -> Any:
+    try:
+        return msgspec.json.decode(text, type=request_type)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise explain("bad request", error) from None
+
+
 def _reply(line: bytes, request_type: Any, handle: Callable[[Any], object]) -> dict[str, object]:
     try:
-        try:
-            request = msgspec.json.decode(line, type=request_type)
-        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-            raise explain("bad request", error) from None
-        return {"ok": handle(request)}
+        return {"ok": handle(decode_request(line, request_type))}
     except InputError as error:
         return {"error": str(error)}
 

@@ -17,6 +17,7 @@ from common.state import State
 from common.stopping import stop_signal
 from common.storage import open_storage
 from common.tasks import race
+from common.web.server import PageFor, WebServer
 
 # Runs beside the shell for as long as it does.
 Companion = Callable[[Shell, Renewal], Coroutine[Any, Any, None]]
@@ -50,6 +51,7 @@ def run_daemon(
     membership: Membership,
     build: Callable[[Context], Core],
     *beside: Companion,
+    page_for: PageFor | None = None,
     store_blocks: StoreBlocks | None = None,
     clock_for: Callable[[Context], Callable[[], float]] = lambda _: time.time,
 ) -> None:
@@ -63,4 +65,7 @@ def run_daemon(
         tls = mqtt.tls_context(genesis.federation.root_certificate, credential)
         access = Access(config.configured_brokers(), config.keepalive_s, tls)
         shell = Shell(core, storage, access, clock, store_blocks)
+        if config.web is not None:
+            core.add(server := WebServer(shell, config.web, page_for))
+            beside += (lambda *_: server.run(),)
         asyncio.run(_serve(shell, config, renewal, *beside))

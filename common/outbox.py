@@ -14,17 +14,18 @@ class Outbox:
 
     def __init__(self, state: State, limit_mb: float, log: logging.Logger) -> None:
         self._bodies = state.table("outbox", bytes)
+        self._kept_at = state.table("outbox_times", float)
         self._bytes = sum(map(len, self._bodies.values()))
         self._limit_bytes = limit_mb * MIB
         self._log = log
         self._shed = 0
 
-    def put(self, topic: str, body: bytes) -> None:
+    def put(self, topic: str, body: bytes, now: float) -> None:
         self._remove(topic)
-        self._bodies[topic] = body
+        self._bodies[topic], self._kept_at[topic] = body, now
         self._bytes += len(body)
         while self._bytes > self._limit_bytes:
-            self._remove(next(iter(self._bodies)))
+            self._remove(min(self._kept_at, key=self._kept_at.__getitem__))
             self._shed += 1
             self._log.warning("the outbox is full, so its oldest message is gone; see `outbox_mb`")
 
@@ -38,9 +39,15 @@ class Outbox:
 
     def _remove(self, topic: str) -> None:
         self._bytes -= len(self._bodies.pop(topic, b""))
+        self._kept_at.pop(topic, None)
 
     def __iter__(self) -> Iterator[tuple[str, bytes]]:
         return iter(self._bodies.items())
 
-    def status(self) -> dict[str, int]:
-        return {"messages": len(self._bodies), "bytes": self._bytes, "shed": self._shed}
+    def status(self, now: float) -> dict[str, float]:
+        return {
+            "messages": len(self._bodies),
+            "bytes": self._bytes,
+            "oldest_s": max(0.0, now - min(self._kept_at.values(), default=now)),
+            "shed": self._shed,
+        }

@@ -32,6 +32,7 @@ from common.digests import Digest, digest_of
 from common.messages import MaskedUpdate, Receipts, Upload
 from common.model.layout import Integers, Layout, Segment
 from common.model.schema import Floats, Party
+from common.schedule import RECEIPT_ROUNDS
 from common.site import Record
 from common.state import Table
 
@@ -98,7 +99,14 @@ class Gate:
         return self.refusal is None and self.failure is None
 
     def status(self) -> dict[str, object]:
-        return {"failure": self.failure, "refusal": self.refusal, **self.verdicts.totals()}
+        totals = {"passed": 0, "failed": 0} | self.verdicts.totals()
+        is_blocked = self.failure is not None
+        return {
+            "failure": self.failure,
+            "refusal": self.refusal,
+            "is_blocked": is_blocked,
+            **totals,
+        }
 
     def _pass(self, subject: Subject, fault: Fault | None) -> None:
         if fault is not None:
@@ -145,6 +153,9 @@ class Gate:
     def release_receipts(self, period: int, parts: Sequence[Receipts]) -> list[Cleared[Receipts]]:
         posted = {digest_of(sealed) for part in parts for sealed in part.sealed}
         self._pass("receipts", None if posted <= self._sealed.pop(period, set()) else CHANGED)
+        # What a failed audit or a new key cut short.
+        for abandoned in [each for each in self._sealed if each < period - RECEIPT_ROUNDS]:
+            del self._sealed[abandoned]
         self.verdicts.passed("receipts", f"{len(posted)} for period {period}, padding included")
         return [self._clear(part) for part in parts]
 

@@ -112,4 +112,8 @@ class Monitor(Duty):
         )
 
     def status(self) -> Mapping[str, object]:
-        return {"battery": {"soh": self.history.health, "model": self.models.name}}
+        shown: dict[str, object] = {"soh": self.history.health, "model": self.models.name}
+        if self.trainee is not None:
+            budget = self.trainee.budget()
+            shown |= {"epsilon_spent": budget.epsilon_spent, "epsilon_limit": budget.epsilon_limit}
+        return {"battery": shown}

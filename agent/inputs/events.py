@@ -12,7 +12,7 @@ from common.control import Request
 from common.errors import InputError
 from common.members import Id
 from common.schedule import Schedule, Timestamp, oldest_period_in
-from common.site import Fuel, Kind, Latitude, Longitude, Name, Plug, PowerKw, Record
+from common.site import Fuel, Kind, Latitude, Longitude, Money, Name, Plug, PowerKw, Record
 from common.wire import CLOCK_SKEW_S
 
 Level = Annotated[float, Meta(ge=0, le=1)]
@@ -121,11 +121,32 @@ class VisitMade(Conditions, frozen=True, kw_only=True, tag="visit"):
             raise ValueError("a visit needs arrived_at <= started_at < ended_at, and an amount")
 
 
+class Plan(Record, frozen=True):
+    """Another place to start from. A level that is left out is the car's own."""
+
+    latitude: Latitude
+    longitude: Longitude
+    charge_level: Level | None = None
+    fuel_level: Level | None = None
+
+
 class Recommend(Request, frozen=True, kw_only=True, tag="recommend"):
     """Asks for the ranked list, and keeps offers coming for a while."""
 
     # Taken first, and in the same step, so that none from the car's own inputs comes between.
     reading: Reading | None = None
+    # These two count for this answer alone.
+    plan: Plan | None = None
+    value_of_time_per_hour: Money | None = None
+
+
+class Preferences(Request, frozen=True, kw_only=True, tag="preferences"):
+    """The driver's choices, which replace the last ones and outlast a restart."""
+
+    # None is the config's.
+    value_of_time_per_hour: Money | None = None
+    # Which app the page hands a station to. `geo` is the device's own choice.
+    navigation: Literal["geo", "apple", "google", "waze", "none"] = "geo"
 
 
 class ClaimStation(Request, frozen=True, kw_only=True, tag="claim"):

@@ -28,33 +28,33 @@ class Claimer(Duty):
     def __init__(self, context: Context, lists: Lists) -> None:
         super().__init__(context)
         self._lists = lists
-        self._chosen: StationClaim | None = None
+        self.chosen: StationClaim | None = None
         # What a station has been told, which lags the driver's choice by up to a tick.
         self.announced: StationClaim | None = None
         self._was_following = False
 
     def claim(self, entry: Entry | None) -> None:
         """Replace the current claim with one on `entry`, or with none."""
-        self._chosen = None if entry is None else claim_on(entry, self.context.now)
+        self.chosen = None if entry is None else claim_on(entry, self.context.now)
 
     def tick(self) -> None:
-        if self._chosen and self._chosen.claim.has_expired(self.context.now):
-            self._chosen = None
+        if self.chosen and self.chosen.claim.has_expired(self.context.now):
+            self.chosen = None
         if self.announced and self.announced.claim.has_expired(self.context.now):
             self.announced = None
         is_following = bool(self._lists.feeds) and self.context.online_since is not None
         chance = self.federation.schedule.tick_s / MEAN_DECOY_INTERVAL_S
-        has_news = self._chosen != self.announced or not self._was_following
+        has_news = self.chosen != self.announced or not self._was_following
         if is_following and (has_news or secrets.SystemRandom().random() < chance):
             self._send()
         self._was_following = is_following
 
     def _send(self) -> None:
         # Repeating a claim in place of a decoy costs nothing, and mends one that was lost.
-        to_say = [self._chosen] if self._chosen else []
-        if self.announced and self.announced != self._chosen:
+        to_say = [self.chosen] if self.chosen else []
+        if self.announced and self.announced != self.chosen:
             to_say.append(self.announced._replace(claim=self.announced.claim.withdrawn()))
-        self.announced = self._chosen
+        self.announced = self.chosen
         for zone, feed in self._lists.feeds.items():
             sealed = [
                 claims.seal_claim(self.federation, station, claim)

@@ -18,6 +18,7 @@ from agent.inputs.events import (
     ClearAudit,
     ImportCarVisits,
     Outcome,
+    Preferences,
     Reading,
     Recommend,
     VisitMade,
@@ -26,12 +27,11 @@ from agent.inputs.events import (
     require_not_future,
 )
 from agent.light_client import LightClient
+from agent.vehicle.adviser import Adviser
 from agent.vehicle.alignment import CarVisit
-from agent.vehicle.claims import Claimer
 from agent.vehicle.history import CarHistory, row_of
 from agent.vehicle.learner import Learner
 from agent.vehicle.lists import Lists
-from agent.vehicle.ranking import Entry, RankedList, Ranker
 from common.context import Context
 from common.control import Status
 from common.core import Core
@@ -52,6 +52,7 @@ Command = (
     | BatterySamples
     | AskHealth
     | Recommend
+    | Preferences
     | ClaimStation
     | ClearAudit
     | AskAuditLog
@@ -72,7 +73,7 @@ class VehicleCore(Core):
         self.gate = Gate(context, demands)
         self.battery: Monitor | None = None
         if battery is not None:
-            # ONNX takes some 30 MB, which a car without it is spared.
+            # A car without it is spared the memory that ONNX takes.
             from agent.battery import monitor
 
             self.battery = monitor.Monitor(context, car, battery, self.gate, self.ledger)
@@ -80,11 +81,10 @@ class VehicleCore(Core):
         self.learner = Learner(context, self.gate, self.ledger, self._trainee)
         self._history = CarHistory(car, context.federation.schema, context.state)
         self._lists = Lists(context, self.ledger)
-        self._claimer = Claimer(context, self._lists)
-        # With its time. Never stored, so the state file holds no route.
-        self._reading: tuple[Reading, float] | None = None
+        health = None if self.battery is None else self.battery.history.health_for_range
+        self.adviser = Adviser(context, car, self._history, self.models, self._lists, health)
         watching = () if self.battery is None else self.battery.duties
-        duties = [self.ledger, self._lists, self._claimer, *watching, *self.learner.duties]
+        duties = [self.ledger, self._lists, self.adviser.claimer, *watching, *self.learner.duties]
         super().__init__(context, [*duties, RemoteClearing(context, self.gate.verdicts)])
 
     def _act(self, request: Command) -> object:
@@ -98,17 +98,25 @@ class VehicleCore(Core):
             case AskHealth():
                 return self._monitor().report()
             case Recommend():
-                return self._recommend(request.reading)
+                if request.reading is not None:
+                    self._read(request.reading)
+                return self.adviser.recommend(request.plan, request.value_of_time_per_hour)
+            case Preferences():
+                self.adviser.prefer(request)
             case ClaimStation():
-                self._claimer.claim(self._entry_for(request.station) if request.station else None)
-            case ClearAudit():
-                self.gate.verdicts.clear("its owner")
-            case AskAuditLog():
-                budget = None if self._trainee is None else self._trainee.budget()
-                verdicts = self.gate.verdicts
-                return AuditLog(verdicts.all(), verdicts.failure, self.learner.spent(), budget)
-            case AskSample():
-                return self._monitor().sample()
+                self.adviser.claim(request.station)
+            case _:
+                return self._audit(request)
+        return None
+
+    def _audit(self, request: ClearAudit | AskAuditLog | AskSample) -> object:
+        verdicts = self.gate.verdicts
+        if isinstance(request, AskSample):
+            return self._monitor().sample()
+        if isinstance(request, AskAuditLog):
+            budget = None if self._trainee is None else self._trainee.budget()
+            return AuditLog(verdicts.all(), verdicts.failure, self.learner.spent(), budget)
+        verdicts.clear("its owner")
         return None
 
     def _monitor(self) -> "Monitor":
@@ -116,58 +124,10 @@ class VehicleCore(Core):
             raise InputError("this car's config has no [battery] section")
         return self.battery
 
-    def _zones_around(self, reading: Reading) -> tuple[str, ...]:
-        federation = self.context.federation
-        if not federation.station:
-            return ()
-        nearest = min(
-            federation.station.values(), key=lambda station: distance_km(reading, station)
-        )
-        home = federation.zone[federation.zone_of[nearest.id]]
-        return tuple(sorted((home.id, *home.neighbours)))
-
     def _read(self, reading: Reading) -> None:
-        if self.car.tank is not None and reading.fuel_level is None:
-            raise InputError("this car has a tank, so a reading needs its `fuel_level`")
-        self._reading = (reading, self.context.now)
+        self.adviser.take(reading)
         if self.battery is not None and reading.battery_health is not None:
             self.battery.history.note_bms(reading.battery_health)
-        if self._lists.feeds:
-            self._lists.follow(self._zones_around(reading))
-
-    def _recommend(self, given: Reading | None = None) -> RankedList:
-        if given is not None:
-            self._read(given)
-        now = self.context.now
-        if self._reading is None or abs(now - self._reading[1]) > self._reading[0].lifetime_s:
-            raise InputError(
-                "no recent position and charge level: send a reading first, "
-                "or see `agent status` for the age of each input"
-            )
-        reading, _ = self._reading
-        if self.battery is not None:
-            reading = replace(reading, battery_health=self.battery.history.health_for_range())
-        self._lists.want(self._lists.feeds or self._zones_around(reading))
-        ranker = Ranker(
-            car=self.car,
-            reading=reading,
-            history=self._history,
-            schema=self.context.federation.schema,
-            theta=self.models.theta,
-            model_round=self.models.round,
-            now=now,
-            signed_offers=list(self._lists.offers()),
-            claimed=self._claimer.announced,
-        )
-        return ranker.rank(live=self._lists.is_live)
-
-    def _entry_for(self, station: str) -> Entry:
-        if self.context.online_since is None:
-            raise InputError("the agent has no network, so it cannot send a claim")
-        entry = next((e for e in self._recommend().ranked if e.station_id == station), None)
-        if entry is None:
-            raise InputError(f"{station} is not in this car's ranked list")
-        return entry
 
     def _station_at(self, visit: VisitMade) -> str | None:
         stations = self.context.federation.station.values()

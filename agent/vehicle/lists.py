@@ -5,7 +5,7 @@ once the driver has stopped asking.
 """
 
 import secrets
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from agent.light_client import LightClient
@@ -95,19 +95,18 @@ class Lists(Duty):
         is_recent = self.context.ticks_since(feed.heard_at) < SILENT_TICKS
         return feed.sequence is not None and is_recent and self.context.online_since is not None
 
-    @property
-    def is_live(self) -> bool:
-        return bool(self.feeds) and all(map(self._is_live, self.feeds.values()))
+    def are_live(self, zones: Sequence[str]) -> bool:
+        return bool(zones) and all(self._is_live(self.feeds[zone]) for zone in zones)
 
     def cached(self, station: str) -> Signed[Offer] | None:
         if station not in self._offers and station in self._stored:
             self._offers[station] = wire.verify(self.federation, Offer, self._stored[station])
         return self._offers.get(station)
 
-    def offers(self) -> Iterator[Signed[Offer]]:
+    def offers(self, zones: Iterable[str]) -> Iterator[Signed[Offer]]:
         """From a live list, the offers that have not expired. Otherwise all that are cached."""
-        for zone, feed in self.feeds.items():
-            is_live = self._is_live(feed)
+        for zone in zones:
+            is_live = self._is_live(self.feeds[zone])
             for signed in map(self.cached, self.federation.zone[zone].stations):
                 if signed is not None and (not is_live or offers.is_live(signed, self.context.now)):
                     yield signed

@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from typing import NamedTuple
 
@@ -18,18 +18,15 @@ from agent.vehicle.history import (
     log_inlet_limit,
     values_of,
 )
+from agent.vehicle.roads import Drive, Drives, Source, drive_to
 from common import offers
 from common.claims import StationClaim
-from common.geo import Located, distance_km
 from common.messages import Offer, Score
 from common.model.published import REFERENCE_MODEL
 from common.model.schema import Floats, Schema
 from common.site import Kind, Product, Record
 from common.wire import Signed
 
-# Assumed, in place of a road map.
-ROAD_OVER_STRAIGHT_LINE = 1.3
-DRIVING_SPEED_KMH = 25.0
 # A stop for less range than this is not worth making.
 LEAST_GAIN_KM = 1.0
 
@@ -66,6 +63,7 @@ class RankedList(Record, frozen=True):
     excluded: dict[str, int]
     # False if any of it comes from the cache, with no cloudlet heard from.
     live: bool
+    roads: Source = "estimated"
 
 
 def predict_service_min(
@@ -75,16 +73,6 @@ def predict_service_min(
         # Whatever was learned, a charge is no faster than its nameplate.
         log_pace = max(log_pace, math.log(60 / connector_kw))
     return amount * math.exp(log_pace + log_inlet_limit(connector_kw, inlet_kw))
-
-
-class Drive(NamedTuple):
-    road_km: float
-    minutes: float
-
-
-def drive_to(origin: Located, site: Located) -> Drive:
-    road_km = ROAD_OVER_STRAIGHT_LINE * distance_km(origin, site)
-    return Drive(road_km, road_km / DRIVING_SPEED_KMH * 60)
 
 
 class Need(NamedTuple):
@@ -106,6 +94,7 @@ class Ranker:
     now: float
     signed_offers: Sequence[Signed[Offer]]
     claimed: StationClaim | None = None
+    drives: Drives = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         car, reading = self.car, self.reading
@@ -130,7 +119,7 @@ class Ranker:
             for product, score in zip(bank.products, offered.scores, strict=True)
         }
 
-    def rank(self, *, live: bool) -> RankedList:
+    def rank(self, *, live: bool, roads: Source = "estimated") -> RankedList:
         results = [self._best_at(signed) for signed in self.signed_offers]
         excluded = Counter(result for result in results if isinstance(result, str))
         entries = [result for result in results if isinstance(result, Entry)]
@@ -143,7 +132,7 @@ class Ranker:
         for entry in sorted(entries, key=lambda entry: (entry.cost_per_km, entry.station_id)):
             repeat = entry.total_cost * (longest_km / entry.range_gained_km - 1)
             ranked.append(replace(entry, repeat_cost=repeat, total_cost=entry.total_cost + repeat))
-        return RankedList(tuple(ranked), dict(excluded), live)
+        return RankedList(tuple(ranked), dict(excluded), live, roads)
 
     def _best_at(self, signed: Signed[Offer]) -> Entry | str:
         """The station's cheapest product for this car, or why there is none."""
@@ -154,7 +143,10 @@ class Ranker:
             return "no matching plug or fuel"
         if self._needs[site.kind].range_km < LEAST_GAIN_KM:
             return "already full"
-        drive = drive_to(self.reading, site)
+        is_routed = signed.sender in self.drives
+        drive = self.drives[signed.sender] if is_routed else drive_to(self.reading, site)
+        if drive is None:
+            return "no road"
         if drive.road_km > self._range_km:
             return "out of range"
         entries = self._entries(signed, drive)

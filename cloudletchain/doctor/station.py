@@ -14,13 +14,13 @@ from agent.inputs.ocpp.config import OcppInput
 from agent.inputs.site.config import OcpiInput, PumpsInput
 from agent.inputs.site.feeds import site_feeds
 from agent.inputs.site.prices import prices_of
-from agent.inputs.site.tokens import SHORTEST_OWN_TOKEN, read_token
 from common.config import load_credential
 from common.errors import InputError
 from common.files.prices import read_prices
 from common.findings import Finding
 from common.mqtt import CONNECT_TIMEOUT_S
 from common.site import Site
+from common.token_files import SHORTEST_OWN_TOKEN, read_token
 
 RESTART = "It reads its config only as it starts, so restart the agent."
 REMEDIES = {

@@ -132,7 +132,7 @@ class Drill:
                 core.learner.draft = faults.DRAFTERS[car.fault]
             if number == 1 and car.fault == faults.BYTES_CHANGED:
                 put = core.context.outbox.put
-                core.context.outbox.put = lambda topic, body, put=put: put(topic, _flipped(body))  # type: ignore[method-assign,misc]
+                core.context.outbox.put = lambda to, body, at, put=put: put(to, _flipped(body), at)  # type: ignore[method-assign,misc]
         await self._stage.connect()
 
     @staticmethod

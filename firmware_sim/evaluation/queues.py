@@ -7,7 +7,7 @@ from itertools import count
 from operator import attrgetter
 from typing import Protocol
 
-from agent.vehicle.ranking import drive_to
+from agent.vehicle.roads import drive_to
 from common.offers import DEFAULT_VALUE_OF_TIME_PER_HOUR, Costs, stop_costs
 from common.site import Site
 from firmware_sim.evaluation.world import Request, World

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 from msgspec import Meta
 
-from agent.inputs.site.config import listening_at
+from common.endpoints import listening_at
 from common.site import Name, Plug, Record, Site
 
 Number = Annotated[int, Meta(ge=1)]

@@ -1,12 +1,12 @@
 """The relay's listener and TLS settings, with errors that name the config's key or file."""
 
-import os
 import socket
 import ssl
 
 from agent.inputs.ocpp.config import OcppInput
 from common.config import read_file
 from common.errors import InputError
+from common.web.listening import listen_at
 
 # A peer that has gone without a word is given up after this long, and so is the other side.
 SILENCE_S = 60
@@ -14,13 +14,10 @@ _PROBES = 3
 
 
 def listen(config: OcppInput) -> socket.socket:
-    host, port = config.listens_at
     try:
-        family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        return socket.create_server((host, port), family=family)
-    except OSError as error:
-        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else "no such host"
-        raise InputError(f"`ocpp.listen`: cannot listen on {config.listen}: {cause}") from None
+        return listen_at(config.listen)
+    except InputError as error:
+        raise InputError(f"`ocpp.listen`: {error}") from None
 
 
 def watch_for_silence(connection: socket.socket) -> None:

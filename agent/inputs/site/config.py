@@ -2,21 +2,12 @@
 
 from pathlib import Path
 from typing import Annotated
-from urllib.parse import urlsplit
 
-from msgspec import Meta, ValidationError, convert
+from msgspec import Meta
 
 from common.brokers import Broker
-from common.endpoints import Endpoint, split
+from common.endpoints import listening_at, require_safe_url
 from common.site import Name, Record
-
-
-def listening_at(listen: str) -> tuple[str, int]:
-    """Raises ValueError, which names the key."""
-    try:
-        return split(convert(listen, Endpoint))
-    except (ValueError, ValidationError):
-        raise ValueError("`listen` is HOST:PORT") from None
 
 
 class PumpsInput(Record, frozen=True):
@@ -43,13 +34,7 @@ class OcpiInput(Record, frozen=True):
     ca_file: Path | None = None
 
     def __post_init__(self) -> None:
-        url = urlsplit(self.versions_url)
-        if url.scheme not in ("http", "https") or not url.hostname or url.port == 0:
-            raise ValueError("`versions_url` is a URL such as https://example.org/ocpi/versions")
-        if url.username is not None:
-            raise ValueError("`versions_url` takes no user or password; use `token_file`")
-        if url.scheme == "http" and not Broker(url.hostname, 80).is_loopback:
-            raise ValueError(f"{url.hostname} is not on loopback, so `versions_url` needs https")
+        require_safe_url("versions_url", self.versions_url, "https://example.org/ocpi/versions")
 
 
 class SiteInputs(Record, frozen=True, omit_defaults=True):

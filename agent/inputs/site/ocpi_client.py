@@ -17,9 +17,9 @@ from msgspec import Raw, Struct
 from yarl import URL
 
 from agent.inputs.site.config import OcpiInput
-from agent.inputs.site.tokens import read_token
 from common.errors import InputError
 from common.ocpi.objects import Location, load
+from common.token_files import read_token
 
 T = TypeVar("T")
 

@@ -4,9 +4,6 @@ An event is known by its pump and its time, so a sender repeats it until it is a
 """
 
 import asyncio
-import hmac
-import logging
-import ssl
 from http import HTTPStatus
 from typing import Annotated
 
@@ -18,21 +15,21 @@ from msgspec import Meta
 from agent.inputs.events import Amount, VisitEnded, VisitStarted
 from agent.inputs.site.config import PumpsInput
 from agent.inputs.site.health import InputHealth
-from agent.inputs.site.tokens import read_or_make_token
-from common.config import explain, load_credential
+from common.config import explain
 from common.errors import BadMessageError, InputError
 from common.quota import RateLimit
 from common.schedule import Timestamp
 from common.shell import Shell
 from common.site import Fuel, Record, Site
+from common.token_files import read_or_make_token
+from common.web.guards import carries_token
+from common.web.listening import listen_at, server_tls
+from common.web.serving import serving
 
 PATH = "/pumps"
 MAX_EVENT_BYTES = 1024
 EVENTS_PER_SECOND = 100
 PATIENCE_S = 10.0
-
-# aiohttp would log each malformed request, with the line at fault, which may hold the token.
-_SILENT = logging.Logger("pumps", logging.CRITICAL)
 
 
 class PumpEvent(Record, frozen=True, tag_field="event"):
@@ -60,19 +57,6 @@ def visit_event(site: Site, event: Start | Stop) -> VisitStarted | VisitEnded:
     return VisitStarted(visit=visit, at=event.at, bank=banks[event.pump - 1], product=event.fuel)
 
 
-def _tls_context(config: PumpsInput) -> ssl.SSLContext | None:
-    if config.tls_file is None:
-        return None
-    # Refuses a file that others can read, or whose key asks for a password.
-    load_credential(config.tls_file)
-    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-    try:
-        context.load_cert_chain(config.tls_file)
-    except OSError as error:
-        raise InputError(f"{config.tls_file}: not a key with its certificate: {error}") from None
-    return context
-
-
 class PumpEndpoint:
     def __init__(self, config: PumpsInput, site: Site, shell: Shell) -> None:
         self._config = config
@@ -87,26 +71,13 @@ class PumpEndpoint:
         """Until cancelled. A fault of ours, such as a full disk, ends it and so the daemon."""
         app = web.Application(client_max_size=MAX_EVENT_BYTES)
         app.router.add_post(PATH, self._answer)
-        runner = web.AppRunner(
-            app, access_log=None, logger=_SILENT, shutdown_timeout=1.0, auto_decompress=False
-        )
-        address, tls = self._config.address, _tls_context(self._config)
-        await runner.setup()
-        try:
-            try:
-                await web.TCPSite(runner, address.host, address.port, ssl_context=tls).start()
-            except OSError as error:
-                cause = error.strerror or error
-                raise InputError(f"{self._config.listen}: cannot listen: {cause}") from None
-            self._shell.core.add(self._health)
-            raise await self._faults.get()
-        finally:
-            await runner.cleanup()
+        with listen_at(self._config.listen) as listener:
+            async with serving(app, listener, server_tls(self._config.tls_file)):
+                self._shell.core.add(self._health)
+                raise await self._faults.get()
 
     async def _answer(self, request: web.Request) -> web.Response:
-        scheme, _, token = request.headers.get("Authorization", "").partition(" ")
-        given = token.strip().encode(errors="replace")
-        if not hmac.compare_digest(given, self._token) or scheme.lower() != "bearer":
+        if not carries_token(request, self._token):
             cause = "send the token as `Authorization: Bearer TOKEN`"
             return self._refuse(HTTPStatus.UNAUTHORIZED, cause, {"WWW-Authenticate": "Bearer"})
         try:

@@ -1,4 +1,4 @@
-"""The files that hold an input's token."""
+"""The files that hold the token of an input or a page."""
 
 import re
 import secrets

@@ -1,0 +1,143 @@
+"""Answers the driver: the ranked list from here or from another place, and the claim on a stop."""
+
+from collections.abc import Callable
+
+from msgspec.structs import replace
+
+from agent.config import Car
+from agent.inputs.events import Plan, Preferences, Reading
+from agent.models import Models
+from agent.vehicle.claims import Claimer
+from agent.vehicle.history import CarHistory
+from agent.vehicle.lists import Lists
+from agent.vehicle.ranking import RankedList, Ranker
+from agent.vehicle.roads import Question, Roads
+from common.context import Context
+from common.errors import InputError
+from common.geo import Located, distance_km
+
+# A plan's zones are followed for this long after it was last asked for.
+PLAN_LIFETIME_S = 60.0
+
+
+class Adviser:
+    def __init__(
+        self,
+        context: Context,
+        car: Car,
+        history: CarHistory,
+        models: Models,
+        lists: Lists,
+        battery_health: Callable[[], float | None] | None,
+    ) -> None:
+        self.claimer = Claimer(context, lists)
+        self.roads = Roads()
+        self._context = context
+        self._car = car
+        self._history = history
+        self._models = models
+        self._lists = lists
+        self._battery_health = battery_health
+        self._preferences = context.state.table("preferences", Preferences)
+        # Each with its time. Never stored, so the state file holds no route.
+        self._reading: tuple[Reading, float] | None = None
+        self._planned: tuple[tuple[str, ...], float] = ((), 0.0)
+
+    @property
+    def preferences(self) -> Preferences:
+        return self._preferences.get("driver") or Preferences()
+
+    def prefer(self, preferences: Preferences) -> None:
+        self._preferences["driver"] = preferences
+
+    @property
+    def value_of_time_per_hour(self) -> float:
+        preferred = self.preferences.value_of_time_per_hour
+        return self._car.value_of_time_per_hour if preferred is None else preferred
+
+    @property
+    def reading(self) -> Reading | None:
+        """None once it is too old to use."""
+        if self._reading is None:
+            return None
+        reading, at = self._reading
+        return reading if abs(self._context.now - at) <= reading.lifetime_s else None
+
+    def _zones_around(self, place: Located) -> tuple[str, ...]:
+        federation = self._context.federation
+        if not federation.station:
+            return ()
+        nearest = min(federation.station.values(), key=lambda station: distance_km(place, station))
+        home = federation.zone[federation.zone_of[nearest.id]]
+        return tuple(sorted((home.id, *home.neighbours)))
+
+    def _with_planned(self, zones: tuple[str, ...]) -> tuple[str, ...]:
+        planned, at = self._planned
+        return (*zones, *planned) if abs(self._context.now - at) <= PLAN_LIFETIME_S else zones
+
+    def _require_fuel_level(self, reading: Reading, what: str) -> None:
+        if self._car.tank is not None and reading.fuel_level is None:
+            raise InputError(f"this car has a tank, so a {what} needs its `fuel_level`")
+
+    def take(self, reading: Reading) -> None:
+        self._require_fuel_level(reading, "reading")
+        self._reading = (reading, self._context.now)
+        if self._lists.feeds:
+            self._lists.follow(self._with_planned(self._zones_around(reading)))
+
+    def _as_planned(self, plan: Plan) -> Reading:
+        given = {name: getattr(plan, name) for name in plan.__struct_fields__}
+        given = {name: value for name, value in given.items() if value is not None}
+        if (own := self.reading) is None and plan.charge_level is None:
+            raise InputError("the car's charge level is not known, so a plan needs `charge_level`")
+        # The traffic here says nothing of the traffic there.
+        planned = Reading(**given) if own is None else replace(own, speed_kmh=None, **given)
+        self._require_fuel_level(planned, "plan")
+        return planned
+
+    def recommend(
+        self, plan: Plan | None = None, value_of_time_per_hour: float | None = None
+    ) -> RankedList:
+        now, own = self._context.now, self.reading
+        zones = own_zones = () if own is None else self._zones_around(own)
+        if plan is not None:
+            reading, zones = self._as_planned(plan), self._zones_around(plan)
+            self._planned = (zones, now)
+        elif own is not None:
+            reading = own
+        else:
+            raise InputError(
+                "no recent position and charge level: send a reading first, "
+                "or see `agent status` for the age of each input"
+            )
+        if self._battery_health is not None:
+            reading = replace(reading, battery_health=self._battery_health())
+        if value_of_time_per_hour is None:
+            value_of_time_per_hour = self.value_of_time_per_hour
+        self._lists.want(self._with_planned(own_zones))
+        offers = list(self._lists.offers(zones))
+        sites = {each.sender: each.message.site for each in offers}
+        drives, source = self.roads.drives(Question(reading, sites, now))
+        ranker = Ranker(
+            car=replace(self._car, value_of_time_per_hour=value_of_time_per_hour),
+            reading=reading,
+            history=self._history,
+            schema=self._context.federation.schema,
+            theta=self._models.theta,
+            model_round=self._models.round,
+            now=now,
+            signed_offers=offers,
+            claimed=self.claimer.announced if plan is None else None,
+            drives=drives,
+        )
+        return ranker.rank(live=self._lists.are_live(zones), roads=source)
+
+    def claim(self, station: str | None) -> None:
+        entry = None
+        if station is not None:
+            if self._context.online_since is None:
+                raise InputError("the agent has no network, so it cannot send a claim")
+            entry = next((e for e in self.recommend().ranked if e.station_id == station), None)
+            if entry is None:
+                raise InputError(f"{station} is not in this car's ranked list")
+        self.claimer.claim(entry)

@@ -1,0 +1,1 @@
+"""The driver's page, and the JSON API behind it."""

@@ -1,0 +1,1 @@
+"""What every daemon serves over HTTP: its health, its metrics, and a page if it has one."""
