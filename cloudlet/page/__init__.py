@@ -1,0 +1,1 @@
+"""The operator's page: a read-only view of the federation, as one cloudlet sees it."""
