@@ -1,6 +1,5 @@
 """Numbers with a decimal point or comma. What `1,234` means is settled by the rest of the file."""
 
-import math
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
@@ -8,6 +7,8 @@ from collections.abc import Iterable, Sequence
 from common.files.table import Row, Table
 
 MISSING = frozenset({"", "-", "na", "n/a", "#n/a", "nan", "null", "none"})
+# Far past any measurement, and small enough that sums and products of two stay finite.
+LARGEST = 1e150
 
 # A leading apostrophe is how exports keep a spreadsheet from reformatting a cell.
 _DECORATION = re.compile(r"\A['£€$] ?| ?(?:[£€$]|kwh?)\Z")
@@ -20,7 +21,7 @@ _SPELLINGS = {
 
 
 def readings(text: str) -> dict[str, float]:
-    """The finite values that `text` can stand for, by the decimal mark that gives each."""
+    """The values that `text` can stand for, by the decimal mark that gives each."""
     plain = unicodedata.normalize("NFKC", text).lower().replace("\N{MINUS SIGN}", "-")
     plain = _DECORATION.sub("", plain)
     values = {}
@@ -30,7 +31,7 @@ def readings(text: str) -> dict[str, float]:
                 value = float(re.sub(rf"[^\de+\-{mark}]", "", plain).replace(",", "."))
             except ValueError:
                 continue
-            if math.isfinite(value):
+            if abs(value) < LARGEST:
                 values[mark] = value
     return values
 

@@ -11,13 +11,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from common.files.decimals import MISSING, readings, settle, shown_marks
+from common.files.decimals import LARGEST, MISSING, readings, settle, shown_marks
 from common.files.table import quoted
 from common.files.text_columns import BadCellError
 
 Series = NDArray[np.float64]
 
-# Two digits of exponent and thirty of mantissa cannot overflow.
+# Two digits of exponent and thirty of mantissa stay below LARGEST.
 _PLAIN = r"^-?\d{1,30}([.,]\d+)?([eE][+-]?\d\d?)?$"
 _THOUSANDS = r"^(-?[1-9]\d{0,2})[%s](\d{3})$"
 _COULD_BE_THOUSANDS = r"^-?[1-9]\d{0,2}[.,]\d{3}([eE].*)?$"
@@ -30,7 +30,7 @@ def read_numbers(cells: Mapping[str, pa.ChunkedArray]) -> dict[str, Series]:
             name: _floats(pc.if_else(pc.equal(texts, ""), None, texts))
             for name, texts in cells.items()
         }
-        if not any(np.isinf(column).any() for column in values.values()):
+        if not any((np.abs(column) >= LARGEST).any() for column in values.values()):
             return values
     except pa.ArrowInvalid:
         pass

@@ -104,12 +104,13 @@ class TextColumns:
 
     def _split_by_arrow(self) -> dict[int, pa.ChunkedArray] | None:
         """The same rows as `_rows`, or None where Arrow cannot be trusted to find them."""
-        ends_above = islice(_LINE_END.finditer(self._content), self._first_line - 1)
-        start = max(end.end() for end in ends_above)
+        ends = islice(_LINE_END.finditer(self._content), self._first_line - 2, None)
+        if (end_above := next(ends, None)) is None:
+            return None
         names = [str(at) for at in self._wanted]
         try:
             table = csv.read_csv(
-                pa.py_buffer(self._content).slice(start),
+                pa.py_buffer(self._content).slice(end_above.end()),
                 csv.ReadOptions(column_names=[str(at) for at in range(len(self.header.cells))]),
                 csv.ParseOptions(delimiter=self.header.separator),
                 csv.ConvertOptions(

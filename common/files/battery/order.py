@@ -29,7 +29,7 @@ _MAX_ROUGHNESS = 0.75
 def in_order(samples: Samples) -> tuple[BatteryLog, Counter[str]]:
     skipped: Counter[str] = Counter()
     complete = complete_rows(samples, skipped)
-    _check_values(samples)
+    _check_cycles(samples)
     time_s, cycle = samples.columns["time_s"], np.nan_to_num(samples.columns["cycle"])
     rows = _oldest_first(complete, time_s)
     if (np.diff(cycle[rows]) < 0).any():
@@ -73,15 +73,11 @@ def _as_share(level: Series) -> Series:
     return np.where((share >= 0) & (share <= 1), share, np.nan)
 
 
-def _check_values(samples: Samples) -> None:
-    for name, values in samples.columns.items():
-        bad, cause = np.isinf(values), "is not a finite number"
-        if name == "cycle":
-            bad = (np.floor(values) < values) | (np.abs(values) >= 1e15)
-            cause = "is not a whole number of up to 15 digits"
-        if bad.any():
-            row = int(bad.argmax())
-            raise InputError(f"{samples.place(row)}: {name} {values[row]:g} {cause}")
+def _check_cycles(samples: Samples) -> None:
+    cycle = samples.columns["cycle"]
+    if (is_bad := (np.floor(cycle) < cycle) | (np.abs(cycle) >= 1e15)).any():
+        row, cause = int(is_bad.argmax()), "is not a whole number of up to 15 digits"
+        raise InputError(f"{samples.place(row)}: cycle {cycle[row]:g} {cause}")
 
 
 def _check_numbering(samples: Samples, rows: Rows) -> None:

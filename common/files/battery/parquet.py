@@ -8,6 +8,7 @@ import pyarrow.parquet as pq
 
 from common.errors import InputError
 from common.files.battery.samples import MAX_BYTES, SAMPLES, Samples, check_rows, in_own_units
+from common.files.decimals import LARGEST
 from common.files.table import find_once, quoted
 
 _NUMERIC = (pa.types.is_floating, pa.types.is_integer, pa.types.is_decimal, pa.types.is_null)
@@ -26,6 +27,10 @@ def read_parquet(path: Path) -> Samples:
         name: np.asarray(table[heading].cast(pa.float64(), safe=False).to_numpy())
         for name, heading in headings.items()
     }
+    for name, column in values.items():
+        if (is_huge := np.abs(column) >= LARGEST).any():
+            row = int(is_huge.argmax())
+            raise InputError(f"{path}, row {row + 1}: {name} {column[row]:g} is not a measurement")
     return Samples(str(path), in_own_units(values, headings), lambda row: f"{path}, row {row + 1}")
 
 

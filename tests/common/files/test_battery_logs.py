@@ -196,6 +196,7 @@ def test_a_column_is_read_as_its_cells_are(texts):
         ([HEADER, "0,,3"], "no row is a usable sample (no current: 1)"),
         ([f"{HEADER},note", ",,,x"], "no row is a usable sample"),
         ([HEADER, "0,1,3", "", ",,", "1,1,high"], "line 5, column 'voltage_v': 'high' is not a"),
+        (["time_h,current_a,voltage_v", "1e308,1,3"], "'1e308' is not a number"),
         ([HEADER, "0,inf,3"], "line 2, column 'current_a': 'inf' is not a number"),
         ([HEADER, '0.5,"1,234",3'], "line 2, column 'current_a': '1,234' could be 1.234 or 1234"),
         ([HEADER, "0,1,3", "1,1"], "line 3: expected 3 cells, found 2"),
@@ -231,7 +232,8 @@ def test_parquet(tmp_path, write):
     for current, message in [
         ({}, "missing column current_a"),
         ({"current_a": list("abc")}, "column 'current_a': holds string"),
-        ({"current_a": [1, 1, np.inf]}, "row 3: current_a inf is not a finite number"),
+        ({"current_a": [1, 1, np.inf]}, "row 3: current_a inf is not a measurement"),
+        ({"current_a": [-1e308, 1, 0]}, "row 1: current_a -1e+308 is not a measurement"),
     ]:
         pq.write_table(pa.table(columns | current), path)
         assert message in refusal(path)

@@ -170,3 +170,14 @@ def test_dundees_published_logs(published, name, rows, first_day, last_day, back
     assert 0 <= log.visits[0].started_at - at(*first_day) < 86_400
     assert 0 <= log.visits[-1].started_at - at(*last_day) < 86_400
     assert log.skipped["end before start"] == backwards
+
+
+def test_a_row_of_units_at_the_very_end_is_not_a_visit(tmp_path):
+    (path := tmp_path / "log.csv").write_text("point;start;duration;energy_wh\n;2024-01-14;;Wh")
+    with pytest.raises(InputError, match="no rows below the header"):
+        read_visits(path)
+
+
+def test_a_duration_that_would_overflow_is_refused(write):
+    with pytest.raises(InputError, match="line 2, column 'duration_h': '1e308' is not a number"):
+        read_visits(write("point,start,duration_h,kwh", "a,2024-01-14 08:00,1e308,5"))
