@@ -1,7 +1,7 @@
 """Ranks each zone's offers and pushes them: the whole list retained, and then only changes."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from math import exp
 
@@ -84,6 +84,10 @@ class Ranking(Duty):
         yield self.context.topic(ListRequest, "+", self.context.identity.id, "+")
         for zone in self._boards:
             yield self.context.topic(Offer, zone, "+")
+
+    def offers_in(self, zone: str) -> Mapping[str, Signed[Offer]] | None:
+        """By station, as cars were last sent them. None for a zone that it does not serve."""
+        return self._boards[zone].pushed if zone in self._boards else None
 
     def _board(self, zone: str) -> Board:
         if zone not in self._boards:
