@@ -1,5 +1,6 @@
 """What the ledger refuses, even with every cloudlet's signature."""
 
+import re
 from collections import Counter
 from types import SimpleNamespace
 
@@ -7,6 +8,7 @@ import msgspec
 import pytest
 from msgspec.structs import replace
 
+from cloudlet.broker.files import access_list
 from cloudlet.chain import round_rules, rules
 from cloudlet.chain.chain import BadBlockError, Chain
 from common.identity import Identity
@@ -183,3 +185,31 @@ def test_a_miner_cannot_pad_what_nobody_signs(ledger):
     annex = padded(ledger.model(a_model(ledger.federation, 0, 0.1)).annex)
     model = Transaction.unsigned(acts.PublishModel(0, model_digest(annex)), annex)
     assert "padded" in refusal(ledger, model)
+
+
+def test_an_operators_order_expires_in_the_pool_and_in_a_block(ledger):
+    order = ledger.sign(acts.Revoke("vehicle-01", expires_at=ledger.now + 60))
+    cloudlet = ledger.bench("cloudlet-1")
+    cloudlet.core.pool.add(order)
+    cloudlet.tick(5)
+    assert len(cloudlet.core.pool) == 1
+    cloudlet.tick(5)
+    assert len(cloudlet.core.pool) == 0
+    assert refusal(ledger, order) == ""
+    ledger.now += 61
+    assert "has expired" in refusal(ledger, order)
+
+
+def test_a_broker_denies_the_revoked_only_while_their_certificates_may_be_good(ledger):
+    def denied():
+        return set(re.findall(r"user (\S+)\ntopic deny #", access_list(ledger.federation, ())))
+
+    lifetime_s = ledger.federation.certificate_lifetime_s
+    ledger.add(acts.Revoke("vehicle-01"))
+    ledger.now += 2 * lifetime_s - 1
+    ledger.add(acts.Revoke("vehicle-02"))
+    assert denied() == {"vehicle-01", "vehicle-02"}
+    ledger.now += 2
+    ledger.add(ledger.token("van-1")())
+    assert denied() == {"vehicle-02"}
+    assert "has been revoked" in refusal(ledger, ledger.token("vehicle-01")())
