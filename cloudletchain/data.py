@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -19,12 +19,8 @@ def inspect(
     file: Annotated[
         Path, typer.Argument(help="Visits, stations, a fit table, a fleet list or a battery log.")
     ],
-    date_order: Annotated[
-        Literal["dmy", "mdy"] | None, typer.Option(help="For a log whose dates read both ways.")
-    ] = None,
-    timezone: Annotated[
-        str | None, typer.Option(help="The zone of times with no offset: the layout's, or UTC.")
-    ] = None,
+    date_order: options.DateOrder = None,
+    timezone: options.Timezone = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Say what is understood of a file, and which rows are skipped and why."""

@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -56,14 +56,13 @@ def evaluation_view(result: "Evaluation") -> Iterator["RenderableType"]:
 
 
 def evaluate(
-    visits: Annotated[Path | None, typer.Option(help="A charging log to replay.")] = None,
-    stations: Annotated[list[Path] | None, typer.Option(help="A station file; repeatable.")] = None,
+    visits: options.VisitsFile = None,
+    stations: options.StationFiles = None,
     load: Annotated[float, typer.Option(help="Lay so many parts of the log over each other.")] = 1,
     seed: Annotated[int, typer.Option(min=0, help="The first seed.")] = 1,
     seeds: Annotated[int, typer.Option(min=1, max=100, help="How many.")] = 5,
-    date_order: Annotated[
-        Literal["dmy", "mdy"] | None, typer.Option(help="For a log whose dates read both ways.")
-    ] = None,
+    date_order: options.DateOrder = None,
+    timezone: options.Timezone = None,
     paper: Annotated[bool, typer.Option("--paper", help="Run the paper's experiments.")] = False,
     quick: Annotated[bool, typer.Option("--quick", help="With --paper: a small run.")] = False,
     out: Annotated[Path | None, typer.Option(help="With --paper: where to put the report.")] = None,
@@ -71,7 +70,7 @@ def evaluate(
 ) -> None:
     """Replay a log under the product's ranking and under the baselines, and compare their costs."""
     if paper:
-        if visits or stations or date_order or load != 1:
+        if visits or stations or date_order or timezone or load != 1:
             raise InputError("--paper generates its own town, and takes no files and no --load")
         from cloudletchain.paper import paper_view, run_paper
 
@@ -96,7 +95,7 @@ def evaluate(
     from firmware_sim.evaluation import run
     from firmware_sim.evaluation.logged import logged_world
 
-    log, sites = read_visits(visits, date_order), read_stations(stations)
+    log, sites = read_visits(visits, date_order, timezone), read_stations(stations)
     worlds = {
         each: logged_world(log, sites, load=int(load), seed=each, source=visits)
         for each in range(seed, seed + seeds)

@@ -29,6 +29,14 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document an
 KeyBits = Annotated[int, typer.Option(help="Size of the Paillier key, 2048 to 4096.")]
 Cloudlets = Annotated[int, typer.Option(min=1, max=100, help="How many cloudlets.")]
 Faults = Annotated[int, typer.Option(min=1, max=2, help="Committee members that may fail or lie.")]
+DateOrder = Annotated[
+    Literal["dmy", "mdy"] | None, typer.Option(help="For a log whose dates read both ways.")
+]
+Timezone = Annotated[
+    str | None, typer.Option(help="The zone of times with no offset: the layout's, or UTC.")
+]
+VisitsFile = Annotated[Path | None, typer.Option(help="A charging log to replay.")]
+StationFiles = Annotated[list[Path] | None, typer.Option(help="A station file; repeatable.")]
 SolverName = Annotated[
     Literal["newton", "gradient"], typer.Option(help="How a round moves the model.")
 ]

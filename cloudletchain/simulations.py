@@ -6,7 +6,7 @@ import sys
 import time
 from collections.abc import Awaitable, Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal, TypeVar
+from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 
@@ -39,12 +39,11 @@ def with_broker(run: Callable[["Broker"], Awaitable[T]], *, logs: bool = True) -
 
 
 def demo(
-    visits: Annotated[Path | None, typer.Option(help="A charging log to replay.")] = None,
-    stations: Annotated[list[Path] | None, typer.Option(help="A station file; repeatable.")] = None,
+    visits: options.VisitsFile = None,
+    stations: options.StationFiles = None,
     days: Annotated[float, typer.Option(help="How many days to learn from.")] = 14,
-    date_order: Annotated[
-        Literal["dmy", "mdy"] | None, typer.Option(help="For a log whose dates read both ways.")
-    ] = None,
+    date_order: options.DateOrder = None,
+    timezone: options.Timezone = None,
     seed: Annotated[int, typer.Option(help="For what is generated; never for keys or noise.")] = 1,
     cloudlets: options.Cloudlets = 4,
     solver: options.SolverName = "newton",
@@ -68,7 +67,7 @@ def demo(
     started_at = time.monotonic()
     options.require_range("--days", days, 0.1, 366)
     if visits is not None and stations:
-        log = read_visits(visits, date_order)
+        log = read_visits(visits, date_order, timezone)
         scenario = replay_log(log, read_stations(stations), days=days, seed=seed, source=visits)
     elif visits is None and not stations:
         scenario = generate_town(seed, days)

@@ -1,14 +1,12 @@
 """`audit report` as one HTML page, with its plots inside it and no script."""
 
-from collections.abc import Iterable, Sequence
-from html import escape
 from pathlib import Path
-from string import Template
 
 import numpy as np
 from matplotlib.figure import Figure
 
-from cloudletchain.images import image
+from cloudletchain.reports.markup import Html, Table, element, page, table
+from cloudletchain.reports.plots import image
 from firmware_sim.audit.leakage import Attack, Leakage, Summary
 
 TEMPLATE = Path(__file__).with_name("page.html")
@@ -21,17 +19,7 @@ PRINTED = {
 SMALLEST_SHOWN = 1e-9
 
 
-def _image(figure: Figure, description: str) -> str:
-    figure.legend(
-        *figure.axes[0].get_legend_handles_labels(),
-        loc="outside upper center",
-        ncols=7,
-        frameon=False,
-    )
-    return image(figure, description)
-
-
-def _signals(leakage: Leakage) -> str:
+def _signals(leakage: Leakage) -> Html:
     levels, length = leakage.summary.levels, len(leakage.true)
     figure = Figure((12, 4.6), layout="constrained")
     grid, along = (
@@ -51,10 +39,10 @@ def _signals(leakage: Leakage) -> str:
         margin = max(float(np.ptp(both)), 0.1)
         grid[row, 0].set(ylabel=label, ylim=(both.min() - margin, both.max() + margin))
     figure.supxlabel("Charge passed, % of rated capacity", fontsize="medium")
-    return _image(figure, "True and recovered voltage and current, at each level of noise")
+    return image(figure, "True and recovered voltage and current, at each level of noise")
 
 
-def _searches(leakage: Leakage) -> str:
+def _searches(leakage: Leakage) -> Html:
     searches = {name: each for name, each in leakage.courses.items() if len(each.iterations) > 1}
     figure = Figure((12, 6), layout="constrained")
     grid = figure.subplots(2, len(searches), sharex="col", sharey="row")
@@ -69,20 +57,13 @@ def _searches(leakage: Leakage) -> str:
         lower.set_xlabel("Iteration")
     grid[0, 0].set(ylabel="Signal error", ylim=(-0.05, 2.5 * leakage.summary.error_of_the_mean))
     grid[1, 0].set_ylabel("Gradient mismatch")
-    return _image(figure, "Signal error and gradient mismatch against iteration")
+    return image(figure, "Signal error and gradient mismatch against iteration")
 
 
-def _table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    """Its cells are HTML already."""
-    lines = ["".join(f"<th>{each}</th>" for each in headers)]
-    lines += ["".join(f"<td>{each}</td>" for each in row) for row in rows]
-    return f"<table>{''.join(f'<tr>{line}</tr>' for line in lines)}</table>"
-
-
-def _errors(summary: Summary) -> str:
+def _errors(summary: Summary) -> Html:
     def cell(attack: Attack) -> str:
         error = f"{attack.signal_error:.2g}"
-        return f"<mark>{error}</mark>" if attack.beats_the_mean else error
+        return element("mark", error) if attack.beats_the_mean else error
 
     rows = (
         (
@@ -92,10 +73,10 @@ def _errors(summary: Summary) -> str:
         )
         for level in summary.levels
     )
-    return _table(("Update", *summary.levels[0].attacks, "Guessing the mean"), rows)
+    return table(Table("", ("Update", *summary.levels[0].attacks, "Guessing the mean"), list(rows)))
 
 
-def _mismatches(summary: Summary) -> str:
+def _mismatches(summary: Summary) -> Html:
     rows = (
         (
             level.name,
@@ -105,10 +86,8 @@ def _mismatches(summary: Summary) -> str:
         )
         for level in summary.levels
     )
-    return _table(
-        ("Update", *summary.levels[0].attacks, "The noise's variance", "Printed: random / probes"),
-        rows,
-    )
+    beside = ("The noise's variance", "Printed: random / probes")
+    return table(Table("", ("Update", *summary.levels[0].attacks, *beside), list(rows)))
 
 
 def page_of(leakage: Leakage, source: str) -> str:
@@ -118,6 +97,7 @@ def page_of(leakage: Leakage, source: str) -> str:
         for level in summary.levels
         if any(each.beats_the_mean for each in level.attacks.values())
     ]
+    headers = ("Noise", "Steps", "Canaries, with a 95 % interval", "The accountant")
     canaries = (
         (
             f"{c.noise_multiplier:g}",
@@ -127,8 +107,10 @@ def page_of(leakage: Leakage, source: str) -> str:
         )
         for c in summary.canaries
     )
-    return Template(TEMPLATE.read_text()).substitute(
-        source=escape(source),
+    return page(
+        "What an update would leak",
+        TEMPLATE,
+        source=source,
         leaking=", ".join(leaking) or "none of the levels tried",
         windows=summary.windows,
         probes=summary.probes,
@@ -136,7 +118,5 @@ def page_of(leakage: Leakage, source: str) -> str:
         signals=_signals(leakage),
         searches=_searches(leakage),
         mismatches=_mismatches(summary),
-        canaries=_table(
-            ("Noise", "Steps", "Canaries, with a 95 % interval", "The accountant"), canaries
-        ),
+        canaries=table(Table("", headers, list(canaries))),
     )

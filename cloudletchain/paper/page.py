@@ -2,14 +2,12 @@
 
 import os
 import platform
-from html import escape
 from pathlib import Path
-from string import Template
 
-from cloudletchain.images import image
 from cloudletchain.paper import plots, tables
-from cloudletchain.paper.markup import table
 from cloudletchain.paper.result import PaperResult
+from cloudletchain.reports.markup import bullets, element, page, table
+from cloudletchain.reports.plots import image
 from common.founding import DEFAULT_T_POOL_S, DEFAULT_WORK_BITS
 
 TEMPLATE = Path(__file__).with_name("page.html")
@@ -18,11 +16,13 @@ TEMPLATE = Path(__file__).with_name("page.html")
 def page_of(result: PaperResult) -> str:
     timings, with_intervals = result.timings, len(result.seeds) > 1
     run, far, near = timings.run_times[0], timings.central, timings.one_in_town
-    return Template(TEMPLATE.read_text(encoding="utf-8")).substitute(
-        warning=f"<p><mark>{tables.QUICK_WARNING}</mark></p>" if result.quick else "",
+    return page(
+        "The paper's experiments",
+        TEMPLATE,
+        warning=element("p", element("mark", tables.QUICK_WARNING)) if result.quick else "",
         headline=table(tables.headline(result)),
         seeds=", ".join(map(str, result.seeds)),
-        provenance="\n".join(f"<li>{escape(each)}</li>" for each in result.provenance),
+        provenance=bullets(result.provenance),
         costs_plot=image(plots.costs(result.policies), "Cost saved against each other policy"),
         measured=table(tables.measured_table_2(result, with_intervals=with_intervals)),
         printed=table(tables.printed_table_2()),
@@ -45,7 +45,7 @@ def page_of(result: PaperResult) -> str:
         blocks=timings.block_times[0].time.samples,
         work_bits=DEFAULT_WORK_BITS,
         t_pool_s=f"{DEFAULT_T_POOL_S:g}",
-        machine=escape(f"{os.cpu_count()} {platform.machine()} cores"),
+        machine=f"{os.cpu_count()} {platform.machine()} cores",
         load=f"{timings.load_average:.1f}",
         python=platform.python_version(),
     )

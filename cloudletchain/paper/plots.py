@@ -8,11 +8,10 @@ from matplotlib.ticker import PercentFormatter
 
 from cloudletchain.paper import printed
 from cloudletchain.paper.tables import PRODUCT
+from cloudletchain.reports.plots import BLUE, GREY, PALE_BLUE
 from firmware_sim.evaluation.metrics import Figures
 from firmware_sim.evaluation.paper.spread import Spread
 from firmware_sim.evaluation.paper.timings import Timings
-
-OURS, ALSO_OURS, THEIRS = "#1f5fa8", "#8db8e2", "#a0a0a0"
 
 
 def _axes() -> tuple[Figure, Axes]:
@@ -20,17 +19,12 @@ def _axes() -> tuple[Figure, Axes]:
     return figure, figure.subplots()
 
 
-def _with_legend(figure: Figure) -> Figure:
-    figure.legend(loc="outside upper center", ncols=3, frameon=False)
-    return figure
-
-
 def costs(policies: Mapping[str, Figures]) -> Figure:
     figure, axes = _axes()
     others = [name for name in policies if name != PRODUCT]
     for shift, label, colour, scores in (
-        (-0.2, "Measured", OURS, policies),
-        (0.2, "Printed", THEIRS, printed.TABLE_2),
+        (-0.2, "Measured", BLUE, policies),
+        (0.2, "Printed", GREY, printed.TABLE_2),
     ):
         savings = {
             at + shift: 1 - scores[PRODUCT].total_cost / scores[name].total_cost
@@ -44,19 +38,19 @@ def costs(policies: Mapping[str, Figures]) -> Figure:
     axes.set_ylabel("Cost saved, against each policy")
     axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     axes.margins(y=0.12)
-    return _with_legend(figure)
+    return figure
 
 
 def run_times(timings: Timings) -> Figure:
     figure, axes = _axes()
     runs = timings.run_times
     parties = [each.cars + 2 * each.stations for each in runs]
-    axes.plot(parties, [each.round_s for each in runs], "o-", color=OURS, label="One round")
+    axes.plot(parties, [each.round_s for each in runs], "o-", color=BLUE, label="One round")
     lists_s = [each.lists_s for each in runs]
-    axes.plot(parties, lists_s, "s-", color=ALSO_OURS, label="A list for each car")
+    axes.plot(parties, lists_s, "s-", color=PALE_BLUE, label="A list for each car")
     axes.set_xticks(parties, [f"{r.cars} cars\n{r.stations} + {r.stations} stations" for r in runs])
     axes.set(ylabel="Processor seconds, all parties", ylim=(0, None))
-    return _with_legend(figure)
+    return figure
 
 
 def _spreads(names: Sequence[str], times: Sequence[Spread], across: str) -> Figure:
@@ -66,12 +60,12 @@ def _spreads(names: Sequence[str], times: Sequence[Spread], across: str) -> Figu
         for name in ("least_s", "median_s", "greatest_s")
     )
     places = range(len(names))
-    axes.vlines(places, least, greatest, ALSO_OURS, linewidth=8, label="Least to greatest")
-    axes.plot(places, median, "o", color=OURS, label="Median")
+    axes.vlines(places, least, greatest, PALE_BLUE, linewidth=8, label="Least to greatest")
+    axes.plot(places, median, "o", color=BLUE, label="Median")
     axes.set_xticks(places, names)
     axes.set(xlabel=across, xlim=(-0.5, len(names) - 0.5))
     axes.set(ylabel="Milliseconds", ylim=(0, 1.08 * max(greatest)))
-    return _with_legend(figure)
+    return figure
 
 
 def latencies(timings: Timings) -> Figure:

@@ -1,10 +1,10 @@
 """The report's tables and findings as plain text, for the page and the terminal alike."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
 
 from cloudletchain.paper import printed
 from cloudletchain.paper.result import PaperResult
+from cloudletchain.reports.markup import Table
 from firmware_sim.evaluation.metrics import Figures
 from firmware_sim.evaluation.paper.spread import Spread
 from firmware_sim.evaluation.paper.timings import Timings
@@ -22,12 +22,6 @@ COLUMNS = {
 WAITS = {"mean_wait_min": ("Mean wait, min", ".2f"), "rho": ("Rho, min", ".2f")}
 SPREAD = ("Least, ms", "Median, ms", "Mean, ms", "Greatest, ms")
 QUICK_WARNING = "This is the reduced run: it shows that the experiments work, and is no result."
-
-
-class Table(NamedTuple):
-    title: str
-    headers: tuple[str, ...]
-    rows: list[tuple[str, ...]]
 
 
 def savings_of(policies: Mapping[str, Figures | printed.Row]) -> dict[str, float]:

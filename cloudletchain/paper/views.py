@@ -11,7 +11,7 @@ from cloudletchain.views import plain_table
 
 
 def paper_view(result: PaperResult) -> Iterator[RenderableType]:
-    for title, headers, rows in (
+    for title, headers, rows, _ in (
         tables.measured_table_2(result, with_intervals=False),
         tables.printed_table_2(),
         tables.waits(result, with_intervals=False),

@@ -1,0 +1,1 @@
+"""What every report shares. A report is one HTML file, with its plots inside it and no script."""
