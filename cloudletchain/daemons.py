@@ -122,14 +122,27 @@ def _show_ranked(result: object, top: int) -> None:
     options.show(ranked_view(msgspec.convert(result, RankedList), top))
 
 
+def _is_final(result: dict[str, Any]) -> bool:
+    return bool(result["live"]) and result["roads"] != "pending"
+
+
 def recommend(
     config: options.ConfigFile,
     at: Annotated[
         tuple[float, float] | None,
         typer.Option(metavar="LAT LON", help="Send this position first, with --charge and --fuel."),
     ] = None,
+    plan_from: Annotated[
+        tuple[float, float] | None,
+        typer.Option(
+            "--from", metavar="LAT LON", help="Plan from here; the car stays where it is."
+        ),
+    ] = None,
     charge: Annotated[float | None, typer.Option(help="Charge level, 0 to 1.")] = None,
     fuel: Annotated[float | None, typer.Option(help="Fuel level, 0 to 1.")] = None,
+    value_of_time: Annotated[
+        float | None, typer.Option(help="What an hour is worth, for this list alone.")
+    ] = None,
     claim: Annotated[bool, typer.Option("--claim", help="Claim the first station.")] = False,
     top: Annotated[int, typer.Option(min=1, help="How many chargers, and pumps, to print.")] = 5,
     wait_s: Annotated[float, typer.Option(help="How long to wait for a live list.")] = 3,
@@ -137,15 +150,22 @@ def recommend(
 ) -> None:
     """Ask a running vehicle agent for its ranked stations."""
     options.require_range("--wait-s", wait_s, 0, 3600)
-    if (at is None) != (charge is None) or (at is None and fuel is not None):
+    request: dict[str, object] = {"type": "recommend", "value_of_time_per_hour": value_of_time}
+    levels = {"charge_level": charge, "fuel_level": fuel}
+    for option, value in (("--charge", charge), ("--fuel", fuel)):
+        options.require_range(option, value or 0, 0, 1)
+    options.require_range("--value-of-time", value_of_time or 0, 0, 1e6)
+    if plan_from is not None:
+        if at is not None or claim:
+            raise InputError("--from only plans, so it goes with neither --at nor --claim")
+        request["plan"] = {"latitude": plan_from[0], "longitude": plan_from[1], **levels}
+    elif (at is None) != (charge is None) or (at is None and fuel is not None):
         raise InputError("--at and --charge go together, and --fuel needs both")
+    elif at is not None:
+        request["reading"] = {"latitude": at[0], "longitude": at[1], **levels}
     with asking(config, "vehicle") as ask:
-        request: dict[str, object] = {"type": "recommend"}
-        if at is not None:
-            levels = {"charge_level": charge, "fuel_level": fuel}
-            request["reading"] = {"latitude": at[0], "longitude": at[1], **levels}
         give_up_at = time.monotonic() + wait_s
-        while not (result := ask(request))["live"] and time.monotonic() < give_up_at:
+        while not _is_final(result := ask(request)) and time.monotonic() < give_up_at:
             time.sleep(POLL_S)
         if as_json:
             options.print_json(result)

@@ -6,7 +6,7 @@ Times are seconds since the epoch. An amount is kWh at a charger and litres at a
 from itertools import pairwise
 from typing import Annotated, Literal
 
-from msgspec import Meta
+from msgspec import UNSET, Meta, UnsetType
 
 from common.control import Request
 from common.errors import InputError
@@ -17,6 +17,8 @@ from common.wire import CLOCK_SKEW_S
 
 Level = Annotated[float, Meta(ge=0, le=1)]
 Amount = Annotated[float, Meta(ge=0, le=10_000)]
+# Which app the page hands a station to. `geo` is the device's own choice.
+Navigation = Literal["geo", "apple", "google", "waze", "none"]
 READING_LIFETIME_S = 900.0
 WIDEST_ZONE_S = 14 * 3600.0
 
@@ -141,12 +143,11 @@ class Recommend(Request, frozen=True, kw_only=True, tag="recommend"):
 
 
 class Preferences(Request, frozen=True, kw_only=True, tag="preferences"):
-    """The driver's choices, which replace the last ones and outlast a restart."""
+    """The driver's choices, which outlast a restart. What is left out stays as it was."""
 
-    # None is the config's.
-    value_of_time_per_hour: Money | None = None
-    # Which app the page hands a station to. `geo` is the device's own choice.
-    navigation: Literal["geo", "apple", "google", "waze", "none"] = "geo"
+    # None goes back to the config's.
+    value_of_time_per_hour: Money | UnsetType | None = UNSET
+    navigation: Navigation | UnsetType = UNSET
 
 
 class ClaimStation(Request, frozen=True, kw_only=True, tag="claim"):

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 
-from msgspec.structs import replace
+from msgspec import UNSET
+from msgspec.structs import asdict, replace
 
 from agent.config import Car
-from agent.inputs.events import Plan, Preferences, Reading
+from agent.inputs.events import Navigation, Plan, Preferences, Reading
 from agent.models import Models
 from agent.vehicle.claims import Claimer
 from agent.vehicle.history import CarHistory
@@ -15,9 +16,15 @@ from agent.vehicle.roads import Question, Roads
 from common.context import Context
 from common.errors import InputError
 from common.geo import Located, distance_km
+from common.site import Record
 
 # A plan's zones are followed for this long after it was last asked for.
 PLAN_LIFETIME_S = 60.0
+
+
+class Preferred(Record, frozen=True):
+    value_of_time_per_hour: float | None = None
+    navigation: Navigation = "geo"
 
 
 class Adviser:
@@ -38,17 +45,18 @@ class Adviser:
         self._models = models
         self._lists = lists
         self._battery_health = battery_health
-        self._preferences = context.state.table("preferences", Preferences)
+        self._preferences = context.state.table("preferences", Preferred)
         # Each with its time. Never stored, so the state file holds no route.
         self._reading: tuple[Reading, float] | None = None
         self._planned: tuple[tuple[str, ...], float] = ((), 0.0)
 
     @property
-    def preferences(self) -> Preferences:
-        return self._preferences.get("driver") or Preferences()
+    def preferences(self) -> Preferred:
+        return self._preferences.get("driver") or Preferred()
 
-    def prefer(self, preferences: Preferences) -> None:
-        self._preferences["driver"] = preferences
+    def prefer(self, changes: Preferences) -> None:
+        given = {name: value for name, value in asdict(changes).items() if value is not UNSET}
+        self._preferences["driver"] = replace(self.preferences, **given)
 
     @property
     def value_of_time_per_hour(self) -> float:
@@ -86,8 +94,7 @@ class Adviser:
             self._lists.follow(self._with_planned(self._zones_around(reading)))
 
     def _as_planned(self, plan: Plan) -> Reading:
-        given = {name: getattr(plan, name) for name in plan.__struct_fields__}
-        given = {name: value for name, value in given.items() if value is not None}
+        given = {name: value for name, value in asdict(plan).items() if value is not None}
         if (own := self.reading) is None and plan.charge_level is None:
             raise InputError("the car's charge level is not known, so a plan needs `charge_level`")
         # The traffic here says nothing of the traffic there.

@@ -40,7 +40,7 @@ class CarState(Record, frozen=True, kw_only=True):
     claim: ClaimState | None
     has_tank: bool
     has_battery_model: bool
-    is_audit_blocked: bool
+    uses_road_server: bool
     value_of_time_per_hour: float
     navigation: str
 
@@ -57,7 +57,7 @@ def car_state(core: VehicleCore) -> CarState:
         claim=claim,
         has_tank=core.car.tank is not None,
         has_battery_model=core.battery is not None,
-        is_audit_blocked=core.gate.failure is not None,
+        uses_road_server=adviser.roads.ask is not None,
         value_of_time_per_hour=adviser.value_of_time_per_hour,
         navigation=adviser.preferences.navigation,
     )
