@@ -1,10 +1,9 @@
-"""A forecourt's controller: reports its pumps to a station agent, and writes the price file."""
+"""A forecourt's controller: reports its pumps to a station agent."""
 
 import asyncio
 from collections import deque
 from collections.abc import Callable, Mapping
 from http import HTTPStatus
-from pathlib import Path
 
 import aiohttp
 from yarl import URL
@@ -67,9 +66,3 @@ class Forecourt:
                 return True
         except (aiohttp.ClientError, TimeoutError):
             return False
-
-
-def write_prices(path: Path, prices: Mapping[str, float]) -> None:
-    draft = path.with_name(f".{path.name}.draft")
-    draft.write_text("fuel,price\n" + "".join(f"{fuel},{p}\n" for fuel, p in prices.items()))
-    draft.replace(path)

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from common.private_files import write_private
 from common.site import Bank, Product
-from firmware_sim.hardware.forecourt import Forecourt, write_prices
+from firmware_sim.hardware.forecourt import Forecourt
 from tests.agent.inputs.site.ocpi_operator import TOKEN, Operator
 from tests.agent.inputs.site.processes import agent_process
 from tests.common.ocpi.documents import evse, location, session
@@ -34,7 +34,7 @@ async def test_a_full_disk_ends_the_agent_and_the_pumps_event_is_taken_after_it(
     with agent_process(founding, member, site, inputs) as station:
         station.start()
         await input_of(station, "price_file", "failing")
-        write_prices(station.folder / "prices.csv", {"e10": 1.459})
+        (station.folder / "prices.csv").write_text("fuel,price\ne10,1.459\n")
         assert (await input_of(station, "price_file", "ok"))["prices"] == {"e10": 1.459}
         await input_of(station, "pumps", "waiting")
         token = (station.folder / "pump-token").read_text()

@@ -12,6 +12,7 @@ from agent.inputs.car import bus, fixes, gps
 from agent.inputs.car.decoding import Decoder
 from agent.inputs.car.observer import Observer
 from agent.inputs.car.profile import load_profile, profile_path
+from common.backoff import backoff_s
 from common.errors import InputError
 from common.tasks import race
 
@@ -80,17 +81,17 @@ class Sensors:
         can_input, gps_input, sources = self._config.can, self._config.gps, []
 
         async def keep(name: str, health: Health, listen: Callable[[], Awaitable[None]]) -> None:
-            retry_s, told = FIRST_RETRY_S, None
+            failures, told = 0, None
             while True:
                 try:
                     await listen()
                 except InputError as error:
-                    retry_s = min(2 * retry_s, LONGEST_RETRY_S) if health.fault else FIRST_RETRY_S
+                    failures = failures + 1 if health.fault else 0
                     # A gpsd with no receiver greets us each time, which is no recovery.
                     if told != (str(error), health.taken):
                         self.on_fault(f"cannot read the {name}: {error}")
                     health.fault, told = str(error), (str(error), health.taken)
-                    await asyncio.sleep(retry_s)
+                    await asyncio.sleep(backoff_s(FIRST_RETRY_S, failures, LONGEST_RETRY_S))
 
         if can_input is not None:
             wanted = self._decoder.frame_ids

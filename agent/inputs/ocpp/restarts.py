@@ -9,6 +9,7 @@ from collections.abc import Callable
 
 from agent.clock import Clock
 from agent.daemon import Feed
+from common.backoff import backoff_s
 from common.errors import InputError, first_of
 from common.service import supervisor
 from common.shell import Shell
@@ -56,7 +57,7 @@ def keep_running(run_core: Callable[[Feed], None], is_relaying: Callable[[], boo
 
     A stop between cores is followed by one more, which ends at once, to store what is queued.
     """
-    has_started, retry_s = False, FIRST_RETRY_S
+    has_started, failures = False, 0
 
     async def note_start(shell: Shell, clock: Clock) -> None:
         nonlocal has_started
@@ -80,7 +81,8 @@ def keep_running(run_core: Callable[[Feed], None], is_relaying: Callable[[], boo
             return
         has_started = True
         if time.monotonic() - began_at > STEADY_S:
-            retry_s = FIRST_RETRY_S
+            failures = 0
+        retry_s = backoff_s(FIRST_RETRY_S, failures, LONGEST_RETRY_S)
         log.warning("still relaying; starting the core again in %g s", retry_s)
         asyncio.run(_pause(retry_s, is_relaying))
-        retry_s = min(2 * retry_s, LONGEST_RETRY_S)
+        failures += 1

@@ -14,6 +14,7 @@ from agent.inputs.site.ocpi_client import OcpiClient, TooManyPagesError
 from agent.station.core import StationCore
 from agent.station.history import LONGEST_VISIT_S
 from agent.station.plan import SitePlan
+from common.backoff import backoff_s
 from common.core import Duty
 from common.errors import InputError
 from common.geo import distance_km
@@ -37,7 +38,7 @@ SAME_SITE_KM = 1.0
 
 def pause_s(poll_s: float, failures: int) -> float:
     """Uneven, so that an operator's stations do not all ask at once."""
-    return min(poll_s * 2.0 ** min(failures, 20), LONGEST_BACKOFF_S) * random.uniform(0.9, 1.1)
+    return backoff_s(poll_s, failures, LONGEST_BACKOFF_S) * random.uniform(0.9, 1.1)
 
 
 class OcpiWatch(Duty):

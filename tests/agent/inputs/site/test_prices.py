@@ -8,7 +8,6 @@ from agent.inputs.site.prices import PriceWatch, prices_of
 from common.errors import InputError
 from common.files.prices import read_prices
 from common.site import Bank, Product
-from firmware_sim.hardware.forecourt import write_prices
 
 USUAL = {"e10": 1.32, "b7": 1.41}
 BANKS = (Bank(2, (Product("e10", 1.32), Product("b7", 1.41))), Bank(1, (Product("b7", 1.41),)))
@@ -72,7 +71,8 @@ def test_offers_follow_the_file_and_keep_the_last_good_prices(agent_for, tmp_pat
     watch = PriceWatch(path, agent.core, agent.shell)
     assert after_looks(1) == USUAL
     assert "no such file" in agent.status()["inputs"]["price_file"]["fault"]
-    write_prices(path, good := {"e10": 1.5, "b7": 1.6})
+    path.write_text("fuel,price\ne10,1.5\nb7,1.6\n")
+    good = {"e10": 1.5, "b7": 1.6}
     assert (after_looks(1), after_looks(1)) == (USUAL, good)
     agent.now += 5
     assert agent.status()["inputs"] == {"price_file": {"state": "ok", "age_s": 5, "prices": good}}
