@@ -1,11 +1,11 @@
 """Ranks each zone's offers and pushes them: the whole list retained, and then only changes."""
 
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from math import exp
 
-from common import offers
+from common import offers, packed_offers
 from common.context import Context
 from common.core import Duty, Handlers
 from common.errors import BadMessageError
@@ -15,6 +15,9 @@ from common.wire import Signed
 # A cloudlet knows nothing of the car, so it ranks for a stop of this size, in kWh or litres.
 TYPICAL_AMOUNT = {"charger": 20.0, "fuel": 30.0}
 REQUESTS_PER_TICK = 10
+# A broker does nothing else while it hands a push to each car. So zones take turns, this many at
+# a time, over the first half of a tick.
+ZONES_AT_ONCE = 4
 
 
 def typical_cost(offer: Offer, now: float) -> float:
@@ -41,7 +44,8 @@ class Board:
     sequence: int
     latest: dict[str, Signed[Offer]] = field(default_factory=dict)
     pushed: dict[str, Signed[Offer]] = field(default_factory=dict)
-    ranked: tuple[bytes, ...] = ()
+    # Packed, cheapest first.
+    ranked: bytes = packed_offers.pack(())
     listed_at: float = 0.0
 
     def is_news(self, signed: Signed[Offer]) -> bool:
@@ -56,7 +60,9 @@ class Board:
             site = signed.message.site
             return site.kind, not site.is_open(now), typical_cost(signed.message, now)
 
-        self.ranked = tuple(signed.payload for signed in sorted(self.pushed.values(), key=place))
+        self.ranked = packed_offers.pack(
+            [s.payload for s in sorted(self.pushed.values(), key=place)]
+        )
 
 
 class Ranking(Duty):
@@ -64,6 +70,8 @@ class Ranking(Duty):
         super().__init__(context)
         self._boards: dict[str, Board] = {}
         self._requests: Counter[str] = Counter()
+        # The zones that are yet to be pushed in this tick, and when.
+        self._turns: deque[tuple[float, str]] = deque()
 
     def on_ledger(self) -> None:
         # Starting from the clock keeps a restart from repeating a sequence number.
@@ -109,11 +117,24 @@ class Ranking(Duty):
 
     def tick(self) -> None:
         self._requests.clear()
-        for zone, board in self._boards.items():
-            self._push(zone, board)
+        # Those whose turn never came go first.
+        zones = {zone: None for _, zone in self._turns} | dict.fromkeys(self._boards)
+        now, span_s = self.context.now, self.federation.schedule.tick_s / 2
+        self._turns = deque(
+            (now + span_s * (at - at % ZONES_AT_ONCE) / len(zones), zone)
+            for at, zone in enumerate(zones)
+        )
+
+    def alarms(self) -> Iterable[float]:
+        return (self._turns[0][0],) if self._turns else ()
+
+    def advance(self) -> None:
+        while self._turns and self.context.is_due(self._turns[0][0]):
+            if (zone := self._turns.popleft()[1]) in self._boards:
+                self._push(zone, self._boards[zone])
 
     def _push(self, zone: str, board: Board) -> None:
-        now, follows = self.context.now, board.sequence
+        now, follows, before = self.context.now, board.sequence, board.pushed
         news = {station: offer for station, offer in board.latest.items() if board.is_news(offer)}
         board.latest.clear()
         stations = self.federation.zone[zone].stations
@@ -128,5 +149,8 @@ class Ranking(Duty):
         if (is_due or board.sequence != follows) and self.context.online_since is not None:
             board.listed_at = now
             self.context.send(ZoneList(zone, board.sequence, board.ranked))
-        changed = tuple(offer.payload for station, offer in news.items() if station in live)
-        self.context.send(ZoneChanges(zone, board.sequence, changed, follows))
+        changed = [station for station in news if station in live]
+        replaced = [before[station].payload for station in changed if station in before]
+        packed = packed_offers.pack([live[station].payload for station in changed], replaced)
+        tags = b"".join(map(packed_offers.tag_of, replaced))
+        self.context.send(ZoneChanges(zone, board.sequence, packed, follows, tags))

@@ -2,13 +2,14 @@
 
 import logging
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Generic, NamedTuple
 
 import msgspec
 
 from common import wire
+from common.errands import Job
 from common.identity import Identity
 from common.kinds import MESSAGE_KINDS
 from common.ledger.blocks import Genesis
@@ -64,7 +65,7 @@ class Context:
         self.packets: list[Packet] = []
         self.outbox = Outbox(state, outbox_mb, self.log)
         # Long computations, as generators that yield often enough for ticks to stay on time.
-        self.jobs: deque[Iterator[None]] = deque()
+        self.jobs: deque[Job] = deque()
         # The audit gate's word on a private message's topic and body. With no gate, none leaves.
         self.may_leave: Callable[[str, bytes], bool] = lambda topic, body: False
         self._last_stamp_us = 0

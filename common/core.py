@@ -12,6 +12,7 @@ from typing import Any, ClassVar, NamedTuple
 from common import wire
 from common.context import Context, Packet
 from common.control import Status
+from common.errands import Errand
 from common.errors import BadMessageError, InputError
 from common.federation import Federation
 from common.ledger.blocks import FinalBlock
@@ -134,14 +135,15 @@ class Core:
             else:
                 return
 
-    def work(self, now: float) -> None:
+    def work(self, now: float) -> Errand | None:
         """Run one slice of the job whose turn it is. Call it while `context.jobs` has any."""
         self.context.now = now
-        job = self.context.jobs.popleft()
+        job, errand = self.context.jobs.popleft(), None
         with suppress(StopIteration):
-            next(job)
+            errand = next(job)
             self.context.jobs.append(job)
         self.advance(now)
+        return errand
 
     def handle(self, request: Any, now: float) -> object:
         """Answer one of `REQUESTS`. Raises InputError, having changed nothing, if it cannot."""

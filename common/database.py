@@ -40,7 +40,8 @@ def open_database(path: Path, migrations: Migrations, format_version: int) -> It
             except BlockingIOError:
                 raise InputError(f"{path}: another daemon or command is using it") from None
             path.touch(mode=0o600)
-            db = Database(path)
+            # A daemon commits from a second thread too, though never from two at once.
+            db = Database(sqlite3.connect(path, check_same_thread=False))
             stack.callback(db.close)
             require_format(db, path, format_version)
             db.enable_wal()

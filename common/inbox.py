@@ -114,9 +114,6 @@ class Inbox:
         # In the order in which they end.
         self._penalties: OrderedDict[str, _Penalty] = OrderedDict()
 
-    def __bool__(self) -> bool:
-        return bool(self.prompt or self.other)
-
     def put(self, delivery: Delivery, now: float) -> int:
         """Returns how many messages were shed. `now` must not run backwards."""
         levels = delivery.topic.split("/")

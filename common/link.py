@@ -3,22 +3,26 @@
 import asyncio
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 
 import aiomqtt
 
 from common.context import Packet
 from common.inbox import Delivery, Inbox, Turns
+from common.kinds import MESSAGE_KINDS
 from common.mqtt import PUBLISHES_IN_FLIGHT, Client
 from common.tasks import race
+from common.wire import kind_of
 
 # For a broker that has stalled. Whatever matters is sent again by its duty.
 MAX_UNSENT = 30_000
-# The longest that prompt requests are served at a stretch, and the least that all else then gets.
-PROMPT_SLICE_S = 0.004
-OTHER_SLICE_S = 0.0002
+# Prompt requests are served for up to the longer at a stretch, and all else for the shorter. While
+# requests back up, all else gets the longer too, and so half the time.
+LONG_SLICE_S = 0.004
+SHORT_SLICE_S = 0.0002
 
-Serve = Callable[[Iterable[Delivery]], None]
+Answer = Callable[[Iterable[Delivery]], None]
+Step = Callable[[Iterable[Delivery]], Awaitable[None]]
 
 
 def _for_a_while(turns: Turns, slice_s: float) -> Iterator[Delivery]:
@@ -27,6 +31,17 @@ def _for_a_while(turns: Turns, slice_s: float) -> Iterator[Delivery]:
         yield turns.take()
         if time.monotonic() >= ends_at:
             return
+
+
+async def _pause(turns: Turns, due: asyncio.Event) -> None:
+    if turns:
+        await asyncio.sleep(0)
+    else:
+        due.clear()
+
+
+def _qos(topic: str) -> int:
+    return int(MESSAGE_KINDS[kind_of(topic)].IS_CONFIRMED)
 
 
 class Link:
@@ -40,6 +55,8 @@ class Link:
         self._in_flight = 0
         # When the broker last confirmed a packet, or was given one with none outstanding.
         self._progressed_at = 0.0
+        self._is_overloaded = False
+        self._has_requests = asyncio.Event()
         self._has_mail = asyncio.Event()
         self._has_new_topics = asyncio.Event()
         self._abandoned = asyncio.Event()
@@ -47,7 +64,8 @@ class Link:
 
     @property
     def is_idle(self) -> bool:
-        return not (self._inbox or self._unsent or self._in_flight or self._has_new_topics.is_set())
+        due = (self._has_requests, self._has_mail, self._has_new_topics)
+        return not (self._unsent or self._in_flight or any(each.is_set() for each in due))
 
     def follow(self, topics: set[str]) -> None:
         if topics != self._wanted:
@@ -61,13 +79,14 @@ class Link:
     def abandon(self) -> None:
         self._abandoned.set()
 
-    async def converse(self, answer: Serve, step: Serve) -> None:
+    async def converse(self, answer: Answer, step: Step) -> None:
         """Until it is abandoned. Raises aiomqtt.MqttError.
 
         `answer` is given prompt requests, and `step` all else, a few at a time.
         """
         await race(
-            self._keep_serving(answer, step),
+            self._keep_answering(answer),
+            self._keep_stepping(step),
             self._keep_subscribed(),
             self._watch_progress(),
             self._client.until_lost(),
@@ -77,26 +96,22 @@ class Link:
     def _on_delivery(self, delivery: Delivery) -> None:
         if shed := self._inbox.put(delivery, time.monotonic()):
             self._note_shed(shed)
-        if self._inbox:
+        if self._inbox.prompt:
+            self._has_requests.set()
+        if self._inbox.other:
             self._has_mail.set()
 
-    async def _keep_serving(self, answer: Serve, step: Serve) -> None:
-        inbox, spent_s = self._inbox, 0.0
-        while True:
-            await self._has_mail.wait()
-            if inbox.prompt:
-                started_at = time.monotonic()
-                answer(_for_a_while(inbox.prompt, PROMPT_SLICE_S))
-                spent_s = time.monotonic() - started_at
-                if inbox.other:
-                    await asyncio.sleep(0)
-            if inbox.other:
-                # Under overload each of the two gets half the time.
-                step(_for_a_while(inbox.other, spent_s if inbox.prompt else OTHER_SLICE_S))
-            if inbox:
-                await asyncio.sleep(0)
-            else:
-                self._has_mail.clear()
+    async def _keep_answering(self, answer: Answer) -> None:
+        while await self._has_requests.wait():
+            answer(_for_a_while(self._inbox.prompt, LONG_SLICE_S))
+            self._is_overloaded = bool(self._inbox.prompt)
+            await _pause(self._inbox.prompt, self._has_requests)
+
+    async def _keep_stepping(self, step: Step) -> None:
+        while await self._has_mail.wait():
+            slice_s = LONG_SLICE_S if self._is_overloaded else SHORT_SLICE_S
+            await step(_for_a_while(self._inbox.other, slice_s))
+            await _pause(self._inbox.other, self._has_mail)
 
     def _on_confirmed(self) -> None:
         self._in_flight -= 1
@@ -117,7 +132,7 @@ class Link:
         while True:
             await self._has_new_topics.wait()
             if lacking := self._wanted - self._subscribed:
-                await self._client.subscribe([(topic, 1) for topic in sorted(lacking)])
+                await self._client.subscribe([(topic, _qos(topic)) for topic in sorted(lacking)])
                 self._subscribed |= lacking
             elif unwanted := self._subscribed - self._wanted:
                 self._subscribed -= unwanted

@@ -32,6 +32,9 @@ MAX_CLAIMS_PER_BATCH = 4096
 MAX_POINTS_PER_BATCH = 100_000
 MAX_QUERIES_PER_BATCH = 4096
 MAX_UPLOADS_PER_FETCH = 512
+MAX_OFFER_BYTES = 16 * KIB
+MAX_LIST_BYTES = MAX_STATIONS * MAX_OFFER_BYTES + KIB
+TAG_BYTES = 4
 
 # Which of a member's brokers a message leaves by: each, any one, or the one that the request
 # came by. One is enough to reach the cloudlets, which listen on all.
@@ -40,7 +43,6 @@ Count = Annotated[int, Meta(ge=0, lt=2**63 - 1)]
 # A random, single-use topic level, so that a reply need not name the car that asked.
 Nonce = Annotated[str, Meta(pattern=r"\A[0-9a-f]{32}\Z")]
 SealedClaim = Annotated[bytes, Meta(min_length=SEALED_CLAIM_BYTES, max_length=SEALED_CLAIM_BYTES)]
-SignedOffers = Annotated[tuple[bytes, ...], Meta(max_length=MAX_STATIONS)]
 
 
 class Message(Record, frozen=True):
@@ -63,13 +65,16 @@ class Message(Record, frozen=True):
     # Set for a request that a driver waits on. It goes ahead of others, and its handler may only
     # reply: nothing is stored after it, and no duty advances.
     IS_PROMPT: ClassVar[bool] = False
+    # Unset where readers notice a loss by themselves, and so subscribe at QoS 0 to save data.
+    IS_CONFIRMED: ClassVar[bool] = True
 
     def address(self, sender: str) -> str:
         return self.ADDRESS.format(m=self, sender=sender)
 
 
 class RoundMessage(Message, frozen=True):
-    LIFETIME_S, IDEMPOTENT, ADDRESS = None, True, "{sender}"
+    LIFETIME_S: ClassVar[float | None] = None
+    IDEMPOTENT, ADDRESS = True, "{sender}"
 
     round: RoundNumber
 
@@ -92,8 +97,8 @@ class BankOffer(Record, frozen=True):
 
 
 class Offer(Message, frozen=True):
-    KIND, SENDERS, ADDRESS, MAX_BYTES = "offer", ("station",), "{m.zone}/{sender}", 16 * KIB
-    ROUTE = "one"
+    KIND, SENDERS, ADDRESS = "offer", ("station",), "{m.zone}/{sender}"
+    MAX_BYTES, ROUTE = MAX_OFFER_BYTES, "one"
 
     zone: Id
     site: Site
@@ -111,19 +116,23 @@ class ZoneList(Message, frozen=True):
     """A zone's live offers, as their stations signed them, cheapest first."""
 
     KIND, SENDERS, ADDRESS, RETAINED = "list", ("cloudlet",), "{m.zone}/{sender}", True
-    MAX_BYTES, READERS = MAX_STATIONS * Offer.MAX_BYTES + KIB, ("vehicle",)
+    MAX_BYTES, READERS = MAX_LIST_BYTES, ("vehicle",)
 
     zone: Id
     sequence: Count
-    offers: SignedOffers
+    # See `packed_offers`.
+    offers: bytes
 
 
 class ZoneChanges(ZoneList, frozen=True):
     """The offers that are new since list `follows`. Sent every tick, so silence means a fault."""
 
     KIND, RETAINED = "changes", False
+    IS_CONFIRMED = False
 
     follows: Count
+    # The tags of that list's offers that these replace.
+    replaces: Annotated[bytes, Meta(max_length=MAX_STATIONS * TAG_BYTES)] = b""
 
 
 class ListRequest(Message, frozen=True):

@@ -5,7 +5,7 @@ import secrets
 import ssl
 import time
 from collections import OrderedDict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import cycle
@@ -30,6 +30,10 @@ LONGEST_RETRY_S = {True: 5.0, False: 30.0}
 STEADY_S = 2.0
 REMEMBERED_MESSAGES = 65_536
 
+Send = Callable[[Sequence[Packet]], None]
+# Calls the first, stores what that changed, and gives the second its packets.
+Step = Callable[[Callable[[], None], Send], Awaitable[None]]
+
 
 @dataclass
 class Access:
@@ -48,14 +52,12 @@ def brokers_of(roster: Roster, configured: Mapping[str, Broker]) -> dict[str, Br
 
 
 class Network:
-    def __init__(
-        self, core: Core, access: Access, clock: Callable[[], float], flush: Callable[[], None]
-    ) -> None:
+    def __init__(self, core: Core, access: Access, clock: Callable[[], float], step: Step) -> None:
         self.links: dict[str, Link] = {}
         self.access = access
         self._core = core
         self._clock = clock
-        self._flush = flush
+        self._step = step
         self._roster = core.context.federation.roster
         self._roster_changed = asyncio.Event()
         self._answering: Link | None = None
@@ -122,17 +124,21 @@ class Network:
                     self._seen.popitem(last=False)
             self._core.receive(topic, payload, self._clock(), retained=retained)
 
-    def _answer(self, link: Link, requests: Iterable[Delivery]) -> None:
-        self._receive(requests)
+    def _come_online(self) -> None:
+        if self._core.context.online_since is None:
+            self._core.connected(self._clock())
+
+    def _send_after(self, link: Link, packets: Sequence[Packet]) -> None:
         self._answering = link
-        self.send(self._core.context.take_packets())
+        self.send(packets)
         self._answering = None
 
-    def _step(self, link: Link, deliveries: Iterable[Delivery]) -> None:
-        self._receive(deliveries)
-        self._answering = link
-        self._flush()
-        self._answering = None
+    def _answer(self, link: Link, requests: Iterable[Delivery]) -> None:
+        self._receive(requests)
+        self._send_after(link, self._core.context.take_packets())
+
+    async def _serve(self, link: Link, deliveries: Iterable[Delivery]) -> None:
+        await self._step(partial(self._receive, deliveries), partial(self._send_after, link))
 
     async def run(self) -> None:
         if self._core.USES_EVERY_BROKER:
@@ -195,11 +201,9 @@ class Network:
             inbox = Inbox(self._is_device, partial(self._on_flood, name))
             link = self.links[name] = Link(client, inbox, self._note_shed)
             try:
-                if context.online_since is None:
-                    core.connected(self._clock())
-                self._flush()
+                await self._step(self._come_online, self.send)
                 link.send(context.retained_packets())
-                await link.converse(partial(self._answer, link), partial(self._step, link))
+                await link.converse(partial(self._answer, link), partial(self._serve, link))
             finally:
                 del self.links[name]
                 if not self.links:

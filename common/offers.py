@@ -2,8 +2,6 @@
 
 import math
 
-import numpy as np
-
 from common.claims import Claim
 from common.errors import BadMessageError
 from common.federation import Federation
@@ -36,7 +34,9 @@ def queue_wait_min(offer: Offer, bank: int, arrives_at: float) -> float:
     if steps > WAIT_STEPS - 1:
         return _drained(offer, bank, WAIT_STEPS - 1, arrives_at)
     waits = offer.banks[bank].waits_min.ljust(WAIT_STEPS, b"\0")
-    return float(np.interp(steps, range(WAIT_STEPS), list(waits)))
+    step, share = divmod(max(0.0, steps), 1)
+    before, after = waits[int(step)], waits[min(int(step) + 1, WAIT_STEPS - 1)]
+    return before + share * (after - before)
 
 
 def wait_for_claim_min(offer: Offer, claim: Claim) -> float:

@@ -3,15 +3,20 @@
 import asyncio
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 
 from common.control import Request, Status
-from common.core import Core
+from common.core import Core, Effects
 from common.latencies import Latencies
 from common.ledger.blocks import FinalBlock
-from common.network import Access, Network
+from common.network import Access, Network, Send
 from common.storage import Storage
 from common.tasks import race
+
+# After a job's slice that took longer than this, there is a pause of this length.
+PAUSE_S = 0.001
 
 StoreBlocks = Callable[[Sequence[FinalBlock]], None]
 
@@ -27,7 +32,7 @@ class Shell:
     ) -> None:
         self.core = core
         self.clock = clock
-        self.network = Network(core, access, clock, self.flush)
+        self.network = Network(core, access, clock, self._step)
         # Rises with every step, so that a simulation can tell when all has gone quiet.
         self.steps = 0
         self.ticks = 0
@@ -36,25 +41,62 @@ class Shell:
         self._store_blocks = store_blocks
         self._work_due = asyncio.Event()
         self._stepped = asyncio.Event()
+        self._one_step = asyncio.Lock()
+        self._writer = ThreadPoolExecutor(1)
+        # A commit that is under way in that thread, and the sending that waits for it.
+        self._storing: tuple[Future[None], Callable[[], None]] | None = None
 
     @property
     def is_idle(self) -> bool:
         links = self.network.links.values()
-        return not self._work_due.is_set() and all(link.is_idle for link in links)
+        is_busy = self._work_due.is_set() or self._one_step.locked()
+        return not is_busy and all(link.is_idle for link in links)
 
     def flush(self) -> None:
         """Call after every step of the core: stores its records, then queues its packets."""
-        blocks, writes, packets = self.core.take_effects()
+        self._take_effect(self.core.take_effects(), self.network.send)
+
+    def _take_effect(self, effects: Effects, send: Send) -> None:
+        if any(effects):
+            self._finish_storing()
+        self._store(effects)
+        self._note_step()
+        send(effects.packets)
+
+    def _store(self, effects: Effects) -> None:
         with self._storage.failing_for_good():
-            if blocks and self._store_blocks is not None:
-                self._store_blocks(blocks)
-            self._storage.commit(writes)
+            if effects.blocks and self._store_blocks is not None:
+                self._store_blocks(effects.blocks)
+            self._storage.commit(effects.writes)
+
+    def _note_step(self) -> None:
         self.network.keep_up()
-        self.network.send(packets)
         self.steps += 1
         self._stepped.set()
         if self.core.context.jobs:
             self._work_due.set()
+
+    async def _step(self, act: Callable[[], None], send: Send) -> None:
+        """As `flush`, but prompt requests are answered while the disk is waited for."""
+        async with self._one_step:
+            act()
+            effects = self.core.take_effects()
+            # The core reads the ledger's file too, so blocks are written in its own thread.
+            if effects.blocks or not effects.writes:
+                return self._take_effect(effects, send)
+            stored = self._writer.submit(self._store, effects)
+            self._storing = (stored, partial(send, effects.packets))
+            try:
+                self._note_step()
+                await asyncio.shield(asyncio.wrap_future(stored))
+            finally:
+                self._finish_storing()
+
+    def _finish_storing(self) -> None:
+        if self._storing is not None:
+            (stored, send), self._storing = self._storing, None
+            stored.result()
+            send()
 
     def handle(self, request: Request) -> object:
         """Returns only once whatever the request changed is on disk."""
@@ -104,10 +146,14 @@ class Shell:
                 self.advance()
 
     async def _work(self) -> None:
-        while True:
-            await self._work_due.wait()
-            self._work_due.clear()
-            self.core.work(self.clock())
+        while await self._work_due.wait():
+            started_at = time.monotonic()
+            errand = self.core.work(self.clock())
             self.flush()
-            # A real pause: a bare yield would let sockets make only one move per slice.
-            await asyncio.sleep(0.001)
+            if errand is not None:
+                await asyncio.to_thread(errand)
+            else:
+                # A bare yield would let a broker in this process make only one move per slice.
+                await asyncio.sleep(PAUSE_S if time.monotonic() - started_at > PAUSE_S else 0)
+            if not self.core.context.jobs:
+                self._work_due.clear()

@@ -25,6 +25,7 @@ VERSION = 1
 # How far ahead of ours a sender's clock may run.
 CLOCK_SKEW_S = 60.0
 
+T = TypeVar("T")
 M = TypeVar("M", bound=Message)
 M_co = TypeVar("M_co", bound=Message, covariant=True)
 
@@ -79,17 +80,27 @@ def sign(
     return msgspec.msgpack.encode(Envelope(VERSION, identity.id, sent_at_us, body, signature))
 
 
-def unpack(kind: type[M], payload: bytes) -> tuple[Envelope, M]:
-    """Checks size and form only. Raises BadMessageError."""
-    if len(payload) > kind.MAX_BYTES:
-        raise BadMessageError("oversized", f"{len(payload)} bytes, over {kind.MAX_BYTES}")
+def _decode(encoded: bytes, shape: type[T]) -> T:
     try:
-        envelope = msgspec.msgpack.decode(payload, type=Envelope)
-        if envelope.version != VERSION:
-            raise BadMessageError("malformed", f"protocol version {envelope.version}")
-        return envelope, msgspec.msgpack.decode(envelope.body, type=kind)
+        return msgspec.msgpack.decode(encoded, type=shape)
     except (ValueError, OverflowError, RecursionError):
         raise BadMessageError("malformed", "it does not decode") from None
+
+
+def envelope_of(kind: type[Message], payload: bytes) -> Envelope:
+    """Raises BadMessageError."""
+    if len(payload) > kind.MAX_BYTES:
+        raise BadMessageError("oversized", f"{len(payload)} bytes, over {kind.MAX_BYTES}")
+    envelope = _decode(payload, Envelope)
+    if envelope.version != VERSION:
+        raise BadMessageError("malformed", f"protocol version {envelope.version}")
+    return envelope
+
+
+def unpack(kind: type[M], payload: bytes) -> tuple[Envelope, M]:
+    """Checks size and form only. Raises BadMessageError."""
+    envelope = envelope_of(kind, payload)
+    return envelope, _decode(envelope.body, kind)
 
 
 def verify(

@@ -6,15 +6,16 @@ once the driver has stopped asking.
 
 import secrets
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from agent.light_client import LightClient
-from common import offers, wire
+from common import offers, packed_offers, wire
 from common.context import Context
 from common.core import Duty, Handlers
-from common.messages import ListReply, ListRequest, Offer, ZoneChanges, ZoneList
+from common.messages import TAG_BYTES, ListReply, ListRequest, Offer, ZoneChanges, ZoneList
+from common.sequences import chunks
 from common.wire import Signed
-from common.zones import Zone
+from common.zones import MAX_STATIONS, Zone
 
 # A cloudlet speaks every tick. After this many without a word, the car turns to the next.
 SILENT_TICKS = 3
@@ -34,6 +35,8 @@ class Feed:
     # Of the list that the cache holds; None until a whole one has come.
     sequence: int | None = None
     reply_to: str | None = None
+    # That list's offers by their tags, and any that have expired from it since it came whole.
+    held: dict[bytes, bytes] = field(default_factory=dict)
 
     @property
     def list_due_at(self) -> float:
@@ -53,6 +56,8 @@ class Lists(Duty):
         self._sought: set[str] = set()
         self._stored = context.state.table("offers", bytes)
         self._offers: dict[str, Signed[Offer]] = {}
+        # Stored at the next tick, so that no list waits for the disk.
+        self._unstored: dict[str, bytes] = {}
 
     def want(self, zones: Iterable[str]) -> None:
         self._wanted_at = self.context.now
@@ -83,9 +88,9 @@ class Lists(Duty):
         self.feeds = {zone: self._feed_from_any(zone, f.failures) for zone, f in self.feeds.items()}
 
     def on_ledger(self) -> None:
-        for station in [each for each in self._stored if each not in self.federation.station]:
-            del self._stored[station]
-            self._offers.pop(station, None)
+        for station in {*self._stored, *self._offers} - self.federation.station.keys():
+            for each in (self._stored, self._offers, self._unstored):
+                each.pop(station, None)
         # The list is taken again, as offers from stations that were not yet known were passed over.
         for zone, feed in self.feeds.items():
             if feed.zone != self.federation.zone[zone] or feed.server not in self._present(zone):
@@ -122,15 +127,16 @@ class Lists(Duty):
             elif feed.sequence is None:
                 yield self.context.topic(ZoneList, zone, feed.server)
 
-    def _accept(self, signed: Signed[ZoneList]) -> Feed | None:
-        """Cache the offers. None if the car has moved on from this feed."""
+    def _feed_of(self, signed: Signed[ZoneList]) -> Feed | None:
+        """None if the car has moved on from it."""
         feed = self.feeds.get(signed.message.zone)
-        if feed is None or feed.server != signed.sender:
-            return None
+        return feed if feed is not None and feed.server == signed.sender else None
+
+    def _accept(self, feed: Feed, payloads: Sequence[bytes]) -> dict[bytes, bytes]:
+        """Caches the offers, and returns them by their tags."""
         # The cloudlet may know of a station before this car does, and ranking never waits for that.
-        stations = feed.zone.stations
         known_here = (
-            o for o in signed.message.offers if wire.unpack(Offer, o)[0].sender in stations
+            o for o in payloads if wire.envelope_of(Offer, o).sender in feed.zone.stations
         )
         # All are checked before any is taken: a cloudlet that forges one counts as silent.
         verified = [wire.verify(self.federation, Offer, each) for each in known_here]
@@ -141,20 +147,29 @@ class Lists(Duty):
             known = self.cached(offer.sender)
             if known is None or not offer.sent_at <= known.sent_at <= latest_credible:
                 self._offers[offer.sender] = offer
-                self._stored[offer.sender] = offer.payload
-        return feed
+                self._unstored[offer.sender] = offer.payload
+        return {packed_offers.tag_of(each): each for each in payloads}
 
     def _on_list(self, signed: Signed[ZoneList]) -> None:
-        if feed := self._accept(signed):
+        if feed := self._feed_of(signed):
+            feed.held = self._accept(feed, packed_offers.unpack(signed.message.offers))
             feed.sequence, feed.reply_to = signed.message.sequence, None
             feed.heard_at, feed.failures = self.context.now, 0
 
     def _on_changes(self, signed: Signed[ZoneChanges]) -> None:
-        feed, changes = self._accept(signed), signed.message
-        if feed is not None and feed.sequence in (changes.follows, changes.sequence):
-            feed.sequence, feed.heard_at = changes.sequence, self.context.now
-        elif feed is not None and feed.reply_to is None:
-            self._request(feed)
+        feed, changes = self._feed_of(signed), signed.message
+        if feed is None or feed.reply_to is not None:
+            return
+        if feed.sequence != changes.sequence:
+            tags = chunks(changes.replaces, TAG_BYTES)
+            can_apply = feed.sequence == changes.follows and feed.held.keys() >= set(tags)
+            if not can_apply or len(feed.held) > 2 * MAX_STATIONS:
+                self._request(feed)
+                return
+            replaced = {tag: feed.held[tag] for tag in tags}
+            new = self._accept(feed, packed_offers.unpack(changes.offers, replaced.values()))
+            feed.held = {tag: each for tag, each in feed.held.items() if tag not in replaced} | new
+        feed.sequence, feed.heard_at = changes.sequence, self.context.now
 
     def _request(self, feed: Feed) -> None:
         feed.sequence, feed.reply_to, feed.heard_at = None, secrets.token_hex(16), self.context.now
@@ -178,6 +193,8 @@ class Lists(Duty):
                     self._move_on(zone, feed.failures + 1)
 
     def tick(self) -> None:
+        self._stored.update(self._unstored)
+        self._unstored.clear()
         if abs(self.context.now - self._wanted_at) > STOP_WANTED_FOR_S:
             self.feeds, self._sought = {}, set()
         for zone, feed in self.feeds.items():

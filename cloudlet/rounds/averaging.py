@@ -1,7 +1,8 @@
 """Unmasks the sum of the final cohort's battery updates, averages it, and tries the new model."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
@@ -16,6 +17,7 @@ from common.battery.windows import SMALL
 from common.context import Context
 from common.core import Duty, Handlers
 from common.crypto import masking, threshold
+from common.errands import Job, aside
 from common.errors import BadMessageError
 from common.federation import BatteryVerdict, Federation
 from common.ledger.transactions import PublishBattery, Transaction
@@ -25,7 +27,6 @@ from common.wire import Signed
 
 # Machines differ in a model's last digits. So near the bar, a validator takes either verdict.
 TOLERANCE = 1e-4
-UPLOADS_PER_SLICE = 16
 
 
 @dataclass(frozen=True)
@@ -76,6 +77,7 @@ class Unmasking:
     total: masking.Words | None = None
     own: Streams | None = None
     tried: dict[str, dict[int, bytes]] = field(default_factory=dict)
+    is_unmasked: bool = False
 
 
 class Averaging(Duty):
@@ -123,9 +125,7 @@ class Averaging(Duty):
         elif self._current is not None and self._current.total is not None:
             self._open(self._current, self._current.total)
 
-    def _add(
-        self, federation: Federation, cohort: Unmasking, uploads: list[HeldUpload]
-    ) -> Iterator[None]:
+    def _add(self, federation: Federation, cohort: Unmasking, uploads: list[HeldUpload]) -> Job:
         secrets = federation.committee.secrets_of(self.context.identity)
         keys = (
             {n: X25519PrivateKey.from_private_bytes(k) for n, k in secrets.mask_keys.items()}
@@ -134,7 +134,7 @@ class Averaging(Duty):
         )
         total = np.zeros(SMALL.parameters, "<u4")
         streams = {piece: np.zeros_like(total) for piece in keys}
-        for at, held in enumerate(uploads, 1):
+        for held in uploads:
             if (update := held.upload.battery) is not None and cohort.count < MOST_UPDATES:
                 cohort.count += 1
                 total += masking.words_of(update.masked)
@@ -143,8 +143,8 @@ class Averaging(Duty):
                     streams[piece] += masking.stream_of(
                         key, piece, update.seeds[piece], bound_to, len(total)
                     )
-            if at % UPLOADS_PER_SLICE == 0:
-                yield
+                    yield
+            yield
         cohort.total = total
         if keys and cohort is self._current and cohort.count >= FEWEST_UPDATES:
             cohort.own = Streams(cohort.round, {n: each.tobytes() for n, each in streams.items()})
@@ -159,13 +159,22 @@ class Averaging(Duty):
         answers = {
             member: s.pieces for member, s in self._streams.items() if s.round == cohort.round
         }
-        if answers == cohort.tried:
+        if cohort.is_unmasked or answers == cohort.tried:
             return
         cohort.tried = answers
         if (streams := threshold.agreed(committee.members, committee.faults, answers)) is not None:
-            summed = masking.unmask(total, streams)
-            self.outcome = outcome_of(self.federation, self._chain.annexes, summed, cohort.count)
-            verdict = self.outcome.verdict
+            cohort.is_unmasked = True
+            self.context.jobs.append(self._judge(cohort, masking.unmask(total, streams)))
+
+    def _judge(self, cohort: Unmasking, summed: Update) -> Job:
+        if cohort is not self._current:
+            return
+        annexes = dict(self._chain.annexes)
+        outcome = yield from aside(
+            partial(outcome_of, self.federation, annexes, summed, cohort.count)
+        )
+        if cohort is self._current:
+            self.outcome = outcome
             self.context.log.info(
-                "round %d: %d battery updates, %s", cohort.round, cohort.count, verdict
+                "round %d: %d battery updates, %s", cohort.round, cohort.count, outcome.verdict
             )

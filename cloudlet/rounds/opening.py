@@ -5,8 +5,9 @@ only product that a committee member ever answers for. Every cloudlet combines t
 """
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Protocol
 
 import numpy as np
@@ -18,6 +19,7 @@ from common.context import Context
 from common.core import Duty, Handlers
 from common.crypto import threshold
 from common.digests import DIGEST_BYTES
+from common.errands import Job, aside
 from common.errors import BadMessageError
 from common.federation import Federation
 from common.messages import Shares
@@ -28,9 +30,6 @@ from common.model.schema import Schema
 from common.model.solver import Objective, Solver
 from common.sequences import chunks
 from common.wire import Signed
-
-# Some tens of milliseconds' work.
-UPLOADS_PER_SLICE = 64
 
 
 class Rules(Protocol):
@@ -90,6 +89,7 @@ class Unsealing:
     uploads: list[HeldUpload] | None = None
     product: list[mpz] | None = None
     own: Shares | None = None
+    is_decrypting: bool = False
     is_opened: bool = False
     # None if they were out of range.
     slots: Integers | None = None
@@ -133,7 +133,7 @@ class Opening(Duty):
 
     def advance(self) -> None:
         cohort = self.current
-        if cohort is None or cohort.is_opened:
+        if cohort is None or cohort.is_opened or cohort.is_decrypting:
             return
         if cohort.product is not None:
             self._open(cohort, cohort.product)
@@ -145,45 +145,54 @@ class Opening(Duty):
 
     def _multiply(
         self, federation: Federation, cohort: Unsealing, uploads: list[HeldUpload]
-    ) -> Iterator[None]:
+    ) -> Job:
         layout = federation.layout
         product = [mpz(1)] * layout.ciphertext_count
-        for some in chunks(uploads, UPLOADS_PER_SLICE):
-            product = layout.add(
-                [product, *(layout.key.split(each.upload.ciphertexts) for each in some)]
-            )
+        for each in uploads:
+            product = layout.add([product, layout.key.split(each.upload.ciphertexts)])
             yield
-        answer: dict[int, bytes] = {}
         secrets = federation.committee.secrets_of(self.context.identity)
+        answer: dict[int, bytes] = {}
         for number, piece in secrets.pieces.items() if secrets else ():
-            answer |= threshold.answer(layout.key, {number: int.from_bytes(piece)}, product)
-            yield
+            pieces = {number: int.from_bytes(piece)}
+            answer |= yield from aside(partial(threshold.answer, layout.key, pieces, product))
         cohort.product = product
         if answer and cohort is self.current:
             cohort.own = self._shares[self.context.identity.id] = Shares(cohort.round, answer)
             self.context.send(cohort.own)
 
     def _open(self, cohort: Unsealing, product: list[mpz]) -> None:
-        federation, layout = self.federation, self.federation.layout
-        committee = federation.committee
         answers = {
             member: s.pieces for member, s in self._shares.items() if s.round == cohort.round
         }
-        if answers == cohort.tried:
-            return
-        cohort.tried = answers
-        try:
-            roots = threshold.combine(layout.key, committee.members, committee.faults, answers)
-            if roots is None:
-                return
-            pairs = zip(product, roots, strict=True)
-            plaintexts = [threshold.decrypt(layout.key, *pair) for pair in pairs]
-        except ValueError:
+        if answers != cohort.tried:
+            cohort.tried, cohort.is_decrypting = answers, True
+            self.context.jobs.append(self._decrypt(self.federation, cohort, product))
+
+    def _decrypt(self, federation: Federation, cohort: Unsealing, product: list[mpz]) -> Job:
+        plaintexts = yield from aside(partial(_plaintexts, federation, product, cohort.tried))
+        cohort.is_decrypting = False
+        if isinstance(plaintexts, ValueError):
             self.context.log.error("round %d: more members answer wrongly than may", cohort.round)
+        if not isinstance(plaintexts, list):
             return
         cohort.is_opened, cohort.slots = True, _in_range(federation, plaintexts, len(cohort.roll))
         if cohort.slots is None:
             self.context.log.error("round %d: a device broke the protocol; no model", cohort.round)
+
+
+def _plaintexts(
+    federation: Federation, product: list[mpz], answers: dict[str, dict[int, bytes]]
+) -> list[int] | ValueError | None:
+    """None until enough members agree."""
+    key, committee = federation.layout.key, federation.committee
+    try:
+        roots = threshold.combine(key, committee.members, committee.faults, answers)
+        if roots is None:
+            return None
+        return [threshold.decrypt(key, *pair) for pair in zip(product, roots, strict=True)]
+    except ValueError as error:
+        return error
 
 
 def _in_range(federation: Federation, plaintexts: list[int], cohort_size: int) -> Integers | None:

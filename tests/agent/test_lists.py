@@ -13,6 +13,7 @@ from common.ledger.messages import Notice
 from common.ledger.transactions import AddSites, Revoke
 from common.members import Place
 from common.messages import Claims, ListRequest, Offer, ZoneChanges, ZoneList
+from common.packed_offers import pack
 from common.wire import kind_of
 from common.zoning import plan_zones
 from firmware_sim.town import CENTRE
@@ -20,6 +21,10 @@ from tests.support.federation import TOWN, Bench, running_fleet, signed
 from tests.support.tap import publishes, tapped
 
 READING = Reading(latitude=CENTRE[0], longitude=CENTRE[1], charge_level=0.2, fuel_level=0.3)
+
+
+def listing(offers):
+    return ZoneList("zone-1", 1, pack(offers))
 
 
 def server_of(core):
@@ -120,20 +125,18 @@ def an_offer(founding, at, sender="station-1"):
 
 def test_a_cloudlet_cannot_alter_an_offer(founding, asking):
     offer = an_offer(founding, asking.now)
-    asking.receive(
-        server_of(asking.core), ZoneList("zone-1", 1, (offer.replace(b"site 1", b"site 9"),))
-    )
+    asking.receive(server_of(asking.core), listing((offer.replace(b"site 1", b"site 9"),)))
     assert (asking.core.dropped, asking.handle(Recommend()).ranked) == ({"forged": 1}, ())
-    asking.receive(server_of(asking.core), ZoneList("zone-1", 1, (offer,)))
+    asking.receive(server_of(asking.core), listing((offer,)))
     assert len(asking.handle(Recommend()).ranked) == 1
 
 
 def test_a_gap_in_the_changes_brings_a_request_for_the_whole_list(asking):
     server = server_of(asking.core)
-    asking.receive(server, ZoneList("zone-1", 1, ()))
-    asking.receive(server, ZoneChanges("zone-1", 2, (), follows=1))
+    asking.receive(server, listing(()))
+    asking.receive(server, ZoneChanges("zone-1", 2, pack(()), follows=1))
     assert asking.take(ListRequest) == []
-    asking.receive(server, ZoneChanges("zone-1", 4, (), follows=3))
+    asking.receive(server, ZoneChanges("zone-1", 4, pack(()), follows=3))
     assert len(asking.take(ListRequest)) == 1
 
 
@@ -154,7 +157,7 @@ def test_decoys_go_out_while_a_stop_is_wanted_and_only_then(asking):
 
 
 def test_a_claim_leaves_on_a_tick_as_decoys_do(founding, asking):
-    asking.receive(server_of(asking.core), ZoneList("zone-1", 1, (an_offer(founding, asking.now),)))
+    asking.receive(server_of(asking.core), listing((an_offer(founding, asking.now),)))
     asking.tick()
     assert len(asking.take(Claims)) == 1
     asking.handle(ClaimStation(station="station-1"))
@@ -167,7 +170,7 @@ def test_a_list_that_lacks_a_station_sends_the_car_to_another_cloudlet_once(foun
     followed = []
     for _ in range(4):
         followed.append(server := server_of(asking.core))
-        asking.receive(server, ZoneList("zone-1", 1, (an_offer(founding, asking.now),)))
+        asking.receive(server, listing((an_offer(founding, asking.now),)))
         asking.tick()
     assert followed[0] != followed[1] == followed[2] == followed[3]
 
@@ -184,7 +187,7 @@ def test_ranking_needs_a_recent_and_whole_reading(asking):
 
 def test_a_cloudlets_last_will_moves_its_cars_on_at_once(asking):
     first = server_of(asking.core)
-    asking.receive(first, ZoneList("zone-1", 1, ()))
+    asking.receive(first, listing(()))
     asking.receive(first, Notice(0, is_gone=True))
     assert server_of(asking.core) != first
     assert not asking.handle(Recommend()).live
@@ -214,10 +217,10 @@ def test_ranking_does_not_wait_for_the_ledger_and_follows_it_when_it_comes(ledge
     offers = tuple(
         an_offer(ledger.founding, asking.now, each) for each in ("station-1", "station-7")
     )
-    asking.receive(server_of(asking.core), ZoneList("zone-1", 1, offers))
+    asking.receive(server_of(asking.core), listing(offers))
     assert (listed(), asking.core.dropped) == (["station-1"], {})
     ledger.feed(asking)
-    asking.receive(server_of(asking.core), ZoneList("zone-1", 1, offers))
+    asking.receive(server_of(asking.core), listing(offers))
     assert listed() == ["station-1", "station-7"]
     ledger.add(Revoke("station-1"))
     ledger.feed(asking)

@@ -14,6 +14,7 @@ from common.messages import (
     QueryReply,
     ZoneList,
 )
+from common.packed_offers import unpack
 from common.sequences import chunks
 from common.wire import verify
 from tests.support.federation import Bench
@@ -78,15 +79,15 @@ def test_a_list_is_ranked_by_cost_and_loses_its_offers_as_they_expire(founding, 
         cloudlet.receive(name, station.take(Offer)[0])
     cloudlet.tick(13)
     full, *_, empty = cloudlet.take(ZoneList)
-    sites = [verify(founding.federation, Offer, each).message.site for each in full.offers]
+    sites = [verify(founding.federation, Offer, each).message.site for each in unpack(full.offers)]
     assert [site.kind for site in sites] == ["charger"] * 4 + ["fuel"] * 2
     assert sites[4].banks[0].products[0].price < sites[5].banks[0].products[0].price
-    assert empty.offers == ()
+    assert unpack(empty.offers) == ()
 
 
 def test_a_zone_with_no_offers_still_has_a_fresh_list(cloudlet):
     cloudlet.tick(12)
-    assert [each.offers for each in cloudlet.take(ZoneList)] == [(), ()]
+    assert [unpack(each.offers) for each in cloudlet.take(ZoneList)] == [(), ()]
 
 
 def test_with_the_block_that_revokes_them_a_cars_claims_and_a_stations_offer_are_gone(ledger):
@@ -95,13 +96,13 @@ def test_with_the_block_that_revokes_them_a_cars_claims_and_a_stations_offer_are
     (offer,) = station.take(Offer)
     cloudlet.receive("station-1", offer)
     cloudlet.tick()
-    assert len(cloudlet.take(ZoneList)[-1].offers) == 1
+    assert len(unpack(cloudlet.take(ZoneList)[-1].offers)) == 1
     wrapped = wrap(ledger.federation, "vehicle-01", "cloudlet-1", [bytes(75)] * 2)
     cloudlet.receive("vehicle-01", claims := Claims("zone-1", "cloudlet-1", wrapped))
 
     ledger.add(Revoke("station-1"), Revoke("vehicle-01"))
     ledger.feed(cloudlet)
-    assert cloudlet.take(ZoneList)[-1].offers == ()
+    assert unpack(cloudlet.take(ZoneList)[-1].offers) == ()
     cloudlet.receive("station-1", offer)
     cloudlet.receive("vehicle-01", claims)
     cloudlet.tick()

@@ -31,7 +31,7 @@ def test_senders_take_turns_and_each_keeps_its_order(box):
         assert box.put(delivery, 0) == 0
     assert drained(box.prompt) == [request]
     assert drained(box.other) == [eager[0], sent_by("van-2"), *eager[1:]]
-    assert not box
+    assert not box.other
     assert box.other.size_bytes == 0
 
 

@@ -10,6 +10,7 @@ from agent.inputs.events import ClaimStation, Recommend
 from common import wire
 from common.errors import BadMessageError, InputError
 from common.messages import Offer, ZoneList
+from common.packed_offers import pack
 from tests.fuzz.cores import founding, require_sound
 from tests.fuzz.forms import as_bytes, as_msgpack
 from tests.fuzz.recording import READING, recording
@@ -72,7 +73,9 @@ def check_listed_offer(content, _):
     """A station's own words reach a car inside a cloudlet's list."""
     offer, scene = SCENES["offer", "cloudlet"].envelope, SCENES["list-reply", "vehicle"]
     _, signed = _sign(Offer, offer.sender, content, scene.envelope.sent_at_us)
-    reply = replace(msgspec.msgpack.decode(scene.envelope.body, type=scene.kind), offers=(signed,))
+    reply = replace(
+        msgspec.msgpack.decode(scene.envelope.body, type=scene.kind), offers=pack([signed])
+    )
     _deliver_body(scene, msgspec.msgpack.encode(reply))
 
 
