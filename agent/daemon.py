@@ -1,15 +1,20 @@
 """Runs an agent as a process, on a clock that outlasts a boot."""
 
 from collections.abc import Callable, Coroutine
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from agent.clock import Clock
+from agent.reporting import Reporting
 from common.config import DaemonConfig, Membership
 from common.context import Context
 from common.core import Core
 from common.daemon import run_daemon
 from common.shell import Shell
 from common.web.server import PageFor
+
+if TYPE_CHECKING:
+    from agent.station.core import StationCore
+    from agent.vehicle.core import VehicleCore
 
 # Runs beside the shell for as long as it does, and gives it events.
 Feed = Callable[[Shell, Clock], Coroutine[Any, Any, None]]
@@ -18,7 +23,7 @@ Feed = Callable[[Shell, Clock], Coroutine[Any, Any, None]]
 def run_agent(
     config: DaemonConfig,
     membership: Membership,
-    build: Callable[[Context], Core],
+    build: Callable[[Context], "StationCore | VehicleCore"],
     *feeds: Feed,
     page_for: PageFor | None = None,
 ) -> None:
@@ -29,12 +34,14 @@ def run_agent(
         clock = Clock(context)
         return clock.now
 
-    def build_with_clock(context: Context) -> Core:
+    def build_with_duties(context: Context) -> Core:
         core = build(context)
         core.add(clock)
+        # Not in the cores themselves, which simulations run by the thousand.
+        core.add(Reporting(context, core.gate.verdicts))
         return core
 
     beside = (lambda shell, _, feed=feed: feed(shell, clock) for feed in feeds)
     run_daemon(
-        config, membership, build_with_clock, *beside, page_for=page_for, clock_for=clock_for
+        config, membership, build_with_duties, *beside, page_for=page_for, clock_for=clock_for
     )

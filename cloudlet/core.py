@@ -8,6 +8,7 @@ from cloudlet.chain.chain import Chain
 from cloudlet.chain.consensus import Consensus
 from cloudlet.chain.light_server import LightServer
 from cloudlet.chain.pool import Pool
+from cloudlet.devices import Devices
 from cloudlet.ranking import Ranking
 from cloudlet.relay import Relay
 from cloudlet.rounds.averaging import Averaging
@@ -36,7 +37,8 @@ class CloudletCore(Core):
         # Each may act on what those before it have just learned.
         keeping = [catch_up, pool, uploads, opening, averaging, conductor, self.consensus]
         serving = [self._light_server, Admissions(context, chain, pool)]
-        super().__init__(context, [*keeping, *serving, Ranking(context), Relay(context)])
+        self.ranking, self.devices = Ranking(context), Devices(context)
+        super().__init__(context, [*keeping, *serving, self.ranking, Relay(context), self.devices])
 
     def last_will(self) -> Packet:
         return self._light_server.last_will()
