@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -67,7 +66,8 @@ def show(
     as_json: options.AsJson = False,
 ) -> None:
     """List blocks and their transactions, without verifying them."""
-    from cloudletchain.ledger_views import describe_block
+    from cloudlet.chain.descriptions import describe_block
+    from cloudletchain.ledger_views import print_block
 
     with _sound_ledger(db) as store:
         size = len(store)
@@ -79,11 +79,7 @@ def show(
         options.print_json({"height": size - 1, "blocks": blocks})
         return
     for block in blocks:
-        mined_at = f"{datetime.fromtimestamp(block.time, UTC):%Y-%m-%d %H:%M:%S} UTC"
-        how = f"{mined_at}, mined by {block.miner}, signed by {len(block.signers)}"
-        print(f"Block {block.height} {block.hash[:16]}: {how if block.height else 'genesis'}")
-        for transaction in block.transactions:
-            print(f"  {transaction.id[:16]} {transaction.type:<14} {transaction.summary}")
+        print_block(block)
 
 
 @ledger.command()
@@ -107,8 +103,9 @@ def check(
     """Check a proof without the ledger. Exits with 1 if it does not hold."""
     import msgspec
 
+    from cloudlet.chain.descriptions import describe_transaction
     from cloudlet.chain.inspection import Evidence
-    from cloudletchain.ledger_views import describe_transaction
+    from cloudletchain.ledger_views import print_proven
     from common.config import explain, read_file
     from common.ledger.blocks import MAX_BLOCK_BYTES, Genesis
     from common.ledger.transactions import RefusedError, require
@@ -131,7 +128,7 @@ def check(
     if as_json:
         options.print_json({"valid": True, "height": header.height, "transaction": described})
     else:
-        print(f"Valid. Block {header.height} holds: {described.type} {described.summary}")
+        print_proven(header.height, transaction)
 
 
 @ledger.command()
