@@ -1,6 +1,5 @@
 """The commands that simulate their parties on this machine: `demo` and `fit`."""
 
-import io
 import logging
 import sys
 import time
@@ -49,15 +48,20 @@ def demo(
     solver: options.SolverName = "newton",
     key_bits: options.KeyBits = options.DEFAULT_KEY_BITS,
     out: Annotated[Path | None, typer.Option(help="Where to put the report and databases.")] = None,
+    serve: Annotated[
+        bool, typer.Option("--serve", help="Then keep the town running behind both pages.")
+    ] = False,
+    port: Annotated[
+        int | None,
+        typer.Option(min=1, max=65534, help="For the driver's page; the operator's is the next."),
+    ] = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Run a whole federation on loopback: rank, learn under encryption, rank again."""
-    from rich.console import Console, Group
-
-    from cloudletchain.views import demo_view
+    from cloudletchain.demo.run import Run, listen_for_pages
     from common.files.stations import read_stations
     from common.files.visits import read_visits
-    from firmware_sim.demo.run import found_for, run_demo
+    from firmware_sim.demo.run import found_for
     from firmware_sim.replay import replay_log
     from firmware_sim.town import generate_town
 
@@ -66,6 +70,10 @@ def demo(
 
     started_at = time.monotonic()
     options.require_range("--days", days, 0.1, 366)
+    if port is not None and not serve:
+        raise InputError("--port goes with --serve")
+    # Now, so that a port that is taken does not show only after a minute's work.
+    listeners = listen_for_pages(port) if serve else ()
     if visits is not None and stations:
         log = read_visits(visits, date_order, timezone)
         scenario = replay_log(log, read_stations(stations), days=days, seed=seed, source=visits)
@@ -81,15 +89,8 @@ def demo(
     folder = options.new_results_folder("demo", out)
 
     say(f"Founded a federation of {len(scenario.cars)} cars and {len(scenario.sites)} stations")
-    result = with_broker(lambda broker: run_demo(scenario, founding, broker, folder, say))
-    page = Console(record=True, width=120, file=io.StringIO())
-    page.print(Group(*demo_view(result)))
-    page.save_html(result.report)
-    say(f"Done. The report is {result.report}")
-    if as_json:
-        options.print_json(result)
-    else:
-        options.show(demo_view(result))
+    run = Run(scenario, founding, folder, seed, listeners, as_json, say)
+    with_broker(run.play)
 
 
 def fit(

@@ -4,8 +4,10 @@ from collections import deque
 from contextlib import suppress
 from functools import partial
 
+from msgspec.structs import replace
+
 from agent.config import PrivacyDemands
-from agent.inputs.events import Reading, Recommend, VisitMade
+from agent.inputs.events import Reading, Recommend, VisitEnded, VisitMade
 from agent.station.core import StationCore
 from agent.vehicle.core import VehicleCore
 from agent.vehicle.ranking import RankedList
@@ -52,6 +54,15 @@ class Fleet:
                 agent.handle(event, now)
         for shell in self.stage.shells.values():
             shell.flush()
+
+    def end_scenario(self) -> None:
+        """Free the ports that its visits hold, and play no more of it."""
+        now = self.stage.now
+        for _, visit, event in self._to_come:
+            if isinstance(event, VisitEnded) and visit.started_at <= now:
+                with suppress(InputError):
+                    self.stations[visit.site].handle(replace(event, at=now, amount=0.0), now)
+        self._to_come.clear()
 
     def _running(self) -> list[VehicleCore]:
         return [car for car in self.vehicles if car.context.identity.id in self.stage.shells]

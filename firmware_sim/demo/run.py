@@ -2,12 +2,12 @@
 
 import math
 import statistics
-from collections.abc import Callable
-from contextlib import nullcontext
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, nullcontext
 from pathlib import Path
 
 from agent.audit.log import PrivacySpent
-from agent.battery.child import can_train, training_child
+from agent.battery.child import Train, can_train, training_child
 from agent.inputs.events import ClaimStation, Reading
 from agent.vehicle.ranking import Entry
 from common.brokers import Broker
@@ -32,6 +32,8 @@ ASKS_AT_S = 14 * 3600
 BATTERIES = 6
 BATTERY_DAYS = 150
 
+Say = Callable[[str], None]
+
 
 class RoundSummary(Record, frozen=True):
     round: int
@@ -44,7 +46,16 @@ class RoundSummary(Record, frozen=True):
     battery_verdict: BatteryVerdict | None
 
 
+class Pages(Record, frozen=True):
+    """Their URLs."""
+
+    driver: str
+    operator: str
+
+
 class DemoResult(Record, frozen=True, kw_only=True):
+    # Where the car asked from, and how full it was.
+    reading: Reading
     ranked: tuple[Entry, ...]
     ranked_before: tuple[Entry, ...]
     excluded: dict[str, int]
@@ -61,6 +72,7 @@ class DemoResult(Record, frozen=True, kw_only=True):
     head: str
     ledgers: list[str]
     report: str
+    pages: Pages | None = None
 
 
 def found_for(
@@ -106,42 +118,48 @@ def _summary(fleet: Fleet, number: int) -> RoundSummary:
     )
 
 
-async def run_demo(
-    scenario: Scenario,
-    founding: Founding,
-    broker: Broker,
-    folder: Path,
-    say: Callable[[str], None],
-) -> DemoResult:
+async def _learn(
+    fleet: Fleet, batteries: Batteries, train: Train | None, rounds: int, say: Say
+) -> list[RoundSummary]:
+    summaries = []
+    for number in range(rounds):
+        if train is not None:
+            say(f"Round {number + 1} of {rounds}: cars train the battery model as they charge")
+            await batteries.train(train)
+        say(f"Round {number + 1} of {rounds}: receipts, alignment and audited uploads")
+        await fleet.upload(number)
+        say(f"Round {number + 1} of {rounds}: the committee opens the cohort's sum")
+        await fleet.open_round(number)
+        summaries.append(_summary(fleet, number))
+    return summaries
+
+
+@asynccontextmanager
+async def played_demo(
+    scenario: Scenario, founding: Founding, broker: Broker, folder: Path, say: Say
+) -> AsyncIterator[tuple[DemoResult, Fleet]]:
+    """The fleet stays connected until the context is left."""
     federation, reading = founding.federation, _reading(scenario)
     schedule = federation.schedule
     rounds = round((scenario.learn_until - scenario.starts_at) / schedule.round_s)
     # Held to the end, so that every party uses this table instead of building its own.
     _shared_table = encryptor_for(federation.layout.key, len(scenario.visits))
-    async with (
+    starts_at = _last_asking_time(schedule.opens_at(0))
+    async with open_stage(founding, broker, folder, starts_at) as stage:
         # Started first, so that it loads torch meanwhile.
-        training_child() if can_train() else nullcontext() as train,
-        open_stage(founding, broker, folder, _last_asking_time(schedule.opens_at(0))) as stage,
-    ):
-        say(f"Connecting {len(founding.identities) - 1} members in {len(federation.zone)} zones")
-        fleet = Fleet(stage, scenario, BATTERIES)
-        fleet.jump_to(stage.now)
-        batteries = Batteries(fleet, days=BATTERY_DAYS)
-        await stage.connect()
-        if train is not None:
-            await batteries.publish()
-        say("Asking for a list before any learning")
-        before = await fleet.ranked_list(0, reading)
-        summaries = []
-        for number in range(rounds):
+        async with training_child() if can_train() else nullcontext() as train:
+            say(
+                f"Connecting {len(founding.identities) - 1} members in {len(federation.zone)} zones"
+            )
+            fleet = Fleet(stage, scenario, BATTERIES)
+            fleet.jump_to(stage.now)
+            batteries = Batteries(fleet, days=BATTERY_DAYS)
+            await stage.connect()
             if train is not None:
-                say(f"Round {number + 1} of {rounds}: cars train the battery model as they charge")
-                await batteries.train(train)
-            say(f"Round {number + 1} of {rounds}: receipts, alignment and audited uploads")
-            await fleet.upload(number)
-            say(f"Round {number + 1} of {rounds}: the committee opens the cohort's sum")
-            await fleet.open_round(number)
-            summaries.append(_summary(fleet, number))
+                await batteries.publish()
+            say("Asking for a list before any learning")
+            before = await fleet.ranked_list(0, reading)
+            summaries = await _learn(fleet, batteries, train, rounds, say)
         say("Asking again, and claiming the best station")
         fleet.jump_to(_last_asking_time(stage.now) + DAY_S)
         after, car = await fleet.ranked_list(0, reading), fleet.vehicles[0]
@@ -152,27 +170,27 @@ async def run_demo(
             await stage.run_until(
                 "the claim", lambda: any(s.status()["claims"] for s in fleet.stations)
             )
-        health = batteries.summaries()
-        dropped = sum(shell.core.dropped.total() for shell in stage.shells.values())
-    say("Scoring the model on later visits")
-    return DemoResult(
-        ranked=after.ranked,
-        ranked_before=before.ranked,
-        excluded=after.excluded,
-        rounds=rounds,
-        round_summaries=summaries,
-        charging_time_error_min=score(scenario, federation.schema, car.models.theta),
-        batteries=health,
-        privacy=car.learner.spent(),
-        key_bits=federation.layout.key.bits,
-        provenance=(
-            *scenario.provenance,
-            "The batteries' signals are generated, and age unusually fast.",
-        ),
-        skipped=dict(scenario.skipped),
-        dropped_messages=dropped,
-        height=fleet.cloudlets[0].chain.height,
-        head=fleet.cloudlets[0].chain.head.header.hash.hex(),
-        ledgers=[str(stage.ledger_file(cloudlet)) for cloudlet in federation.roster.cloudlet],
-        report=str(folder / "report.html"),
-    )
+        say("Scoring the model on later visits")
+        result = DemoResult(
+            reading=reading,
+            ranked=after.ranked,
+            ranked_before=before.ranked,
+            excluded=after.excluded,
+            rounds=rounds,
+            round_summaries=summaries,
+            charging_time_error_min=score(scenario, federation.schema, car.models.theta),
+            batteries=batteries.summaries(),
+            privacy=car.learner.spent(),
+            key_bits=federation.layout.key.bits,
+            provenance=(
+                *scenario.provenance,
+                "The batteries' signals are generated, and age unusually fast.",
+            ),
+            skipped=dict(scenario.skipped),
+            dropped_messages=sum(shell.core.dropped.total() for shell in stage.shells.values()),
+            height=fleet.cloudlets[0].chain.height,
+            head=fleet.cloudlets[0].chain.head.header.hash.hex(),
+            ledgers=[str(stage.ledger_file(cloudlet)) for cloudlet in federation.roster.cloudlet],
+            report=str(folder / "report.html"),
+        )
+        yield result, fleet

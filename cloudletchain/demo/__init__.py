@@ -1,0 +1,1 @@
+"""`demo`, as people see it: in the terminal, as a report, and behind the two pages."""

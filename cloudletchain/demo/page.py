@@ -1,0 +1,126 @@
+"""The demo's report."""
+
+from collections import Counter
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+
+from agent.vehicle.ranking import Entry
+from cloudlet.chain.descriptions import describe_block
+from cloudlet.chain.store import read_ledger
+from cloudletchain.demo import plots, tables
+from cloudletchain.reports.markup import Html, Table, bullets, element, joined, page, table
+from cloudletchain.reports.plots import image
+from firmware_sim.demo.run import DemoResult
+from firmware_sim.scenario import Scenario
+
+TEMPLATE = Path(__file__).with_name("page.html")
+MOST_BLOCKS = 20
+
+
+def _best_of_each_kind(entries: Sequence[Entry]) -> dict[int, Entry]:
+    """By rank."""
+    seen, best = Counter[str](), {}
+    for rank, entry in enumerate(entries, 1):
+        seen[entry.kind] += 1
+        if seen[entry.kind] <= tables.ENTRIES_PER_KIND:
+            best[rank] = entry
+    return best
+
+
+def _ranked(title: str, entries: Sequence[Entry], before: Sequence[Entry] = ()) -> Html:
+    earlier = {entry.station_id: (rank, entry) for rank, entry in enumerate(before, 1)}
+
+    def beside(figure: str, former: str) -> str:
+        return figure if former == figure else f"{figure}\nwas {former}"
+
+    rows = []
+    for rank, entry in _best_of_each_kind(entries).items():
+        former_rank, former = earlier.get(entry.station_id, (rank, entry))
+        product, costs = entry.product, entry.costs
+        what = f"{product.name} {product.power_kw:g} kW" if product.power_kw else product.name
+        rows.append(
+            (
+                beside(str(rank), str(former_rank)),
+                f"{entry.station}\n{what}, +{entry.range_gained_km:.0f} km",
+                f"{entry.drive_min:.0f}",
+                beside(f"{entry.wait_min:.0f}", f"{former.wait_min:.0f}"),
+                beside(f"{entry.service_min:.0f}", f"{former.service_min:.0f}"),
+                f"{costs.energy:.2f}",
+                f"{costs.fees + costs.parking:.2f}",
+                f"{costs.driving + costs.waiting + costs.service:.2f}",
+                f"{costs.total:.2f}",
+                element("b", f"{100 * entry.cost_per_km:.2f}"),
+            )
+        )
+    minutes = ("Drive\nmin", "Wait\nmin", "Stop\nmin")
+    money = ("Energy\ncost", "Fees\ncost", "Time\ncost", "Total\ncost", "Cost\nper 100 km")
+    return table(Table(title, ("Rank", "Station", *minutes, *money), rows, text_columns=2))
+
+
+def _blocks(result: DemoResult) -> Html:
+    first = max(0, result.height + 1 - MOST_BLOCKS)
+    with read_ledger(Path(result.ledgers[0])) as store:
+        blocks = [describe_block(store[height]) for height in range(first, result.height + 1)]
+    rows = [
+        (
+            str(block.height),
+            f"{datetime.fromtimestamp(block.time, UTC):%d %b %H:%M}" if block.height else "",
+            "; ".join(f"{each.type}: {each.summary}" for each in block.transactions),
+            element("code", block.hash[:12]),
+            block.miner,
+            str(len(block.signers) or ""),
+        )
+        for block in blocks
+    ]
+    headers = ("Block", "Time, UTC", "Transactions", "Hash", "Miner", "Signed by")
+    return table(Table("The latest blocks" if first else "", headers, rows, text_columns=5))
+
+
+def _figures(result: DemoResult) -> Html:
+    visits = sum(each.visits_matched for each in result.round_summaries)
+    figures = [
+        (f"{visits:,} visits", f"learned from under encryption, in {result.rounds} round(s)"),
+        (f"ε = {result.privacy.epsilon_per_visit:.1f}", "of differential privacy, for each visit"),
+        (f"{result.height} blocks", f"final on {len(result.ledgers)} cloudlet(s)"),
+    ]
+    if (error := result.charging_time_error_min) is not None:
+        change = f"{error.nameplate:.1f} → {error.private:.1f} min"
+        figures.insert(0, (change, "of error in charging time, before and after learning"))
+    return joined(element("p", element("b", figure), words) for figure, words in figures)
+
+
+def page_of(result: DemoResult, scenario: Scenario) -> str:
+    car, spent, accuracy = result.reading, result.privacy, result.charging_time_error_min
+    town = plots.town(car, scenario.sites, _best_of_each_kind(result.ranked))
+    return page(
+        "CloudletChain: a town learns where to charge",
+        TEMPLATE,
+        cars=len(scenario.cars),
+        stations=len(scenario.sites),
+        cloudlets=len(result.ledgers),
+        figures=_figures(result),
+        charge_level=f"{car.charge_level:.0%}",
+        fuel_level=f"{car.fuel_level:.0%}",
+        per_kind=tables.ENTRIES_PER_KIND,
+        map=image(town, "A map of the car and the stations, with the best numbered by rank"),
+        after=_ranked("After learning", result.ranked, result.ranked_before),
+        before=_ranked("Before learning, from nameplate figures", result.ranked_before),
+        left_out=joined(element("p", each) for each in tables.left_out(result)),
+        errors=element("p", tables.NOT_SCORED)
+        if accuracy is None
+        else joined(
+            [image(plots.errors(accuracy), "Error by estimate"), table(tables.errors(accuracy))]
+        ),
+        rounds=table(tables.rounds(result)),
+        health=image(plots.batteries(result.batteries), "Each battery's health, and its forecast"),
+        batteries=table(tables.batteries(result)),
+        key_bits=result.key_bits,
+        epsilon=f"{spent.epsilon_per_visit:.1f}",
+        delta=f"{spent.delta:g}",
+        epsilon_all_visits=f"{spent.epsilon_all_visits:.0f}",
+        visits_used=spent.visits_used,
+        blocks=_blocks(result),
+        ledger=result.ledgers[0],
+        provenance=bullets(tables.provenance(result)),
+    )
