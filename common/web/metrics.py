@@ -47,7 +47,7 @@ FIGURES = (
     Figure("audit_passes_total", "audit.passed", "Audits that passed"),
     Figure("sensor_age_seconds", "inputs.age_s.{signal}", "Since the car last gave a signal"),
     Figure("input_age_seconds", "inputs.{input}.age_s", "Since a site's input last worked"),
-    Figure("chargers_connected", "inputs.ocpp.chargers_connected", "Chargers on the proxy"),
+    Figure("chargers_connected", "ocpp.chargers_connected", "Chargers on the proxy"),
     Figure("uploads_total", "privacy.uploads", "Uploads made"),
     Figure("visit_epsilon", "privacy.epsilon_per_visit", "Privacy spent on one visit"),
     Figure("all_visits_epsilon", "privacy.epsilon_all_visits", "And on all visits at once"),

@@ -11,6 +11,8 @@ from xml.etree import ElementTree
 import pytest
 
 from common.errors import InputError
+from common.latencies import Latencies
+from common.web.metrics import exposition
 from firmware_sim.rig.daemon import Daemon
 from firmware_sim.rig.machines import RemoteMachine
 from firmware_sim.rig.scenario import Host, load_scenario
@@ -55,6 +57,7 @@ def test_a_device_on_another_host_is_enrolled_driven_and_cut_off_through_its_she
     rig.start(write("format = 1", VAN.replace(" }", f", {host} }}"), name="remote.toml"))
     rig.do("drive", to=[56.462, -2.9705], speed_kmh=100)
     rig.do("expect", of="van-1", value="inputs.age_s.position", between=[0, 30])
+    assert b'sensor_age_seconds{signal="position"}' in exposition(rig.ask("van-1"), Latencies())
     rig.do("fault", kind="power_cut", of="van-1")
     with pytest.raises(InputError, match="no daemon answers"):
         rig.ask("van-1")

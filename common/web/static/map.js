@@ -32,6 +32,7 @@ const inWords = (km) => (km < 1 ? `${Math.round(km * 1000)} m` : `${km} km`);
  *   origin:  a place to draw rings of distance around
  *   route:   two places to join
  *   focus:   the places to keep in view until the user moves the map; by default the markers
+ *   top:     how many pixels at the top the page has covered
  * `onTap` gets the place that was tapped, and the id of the marker there, if any.
  */
 export class PlainMap {
@@ -118,10 +119,11 @@ export class PlainMap {
     if (!points.length) return;
     const [[left, right], [top, bottom]] = [0, 1].map((axis) =>
       points.reduce(([low, high], each) => [Math.min(low, each[axis]), Math.max(high, each[axis])], [1, 0]));
+    const covered = this.#scene.top ?? 0;
     const room = (pixels, span) => Math.max(pixels - 2 * PADDING_PX, PADDING_PX) / Math.max(span, 2e-5);
     // The buttons take the right edge.
-    const scale = clampScale(Math.min(room(width - PADDING_PX, right - left), room(height, bottom - top)));
-    this.#view = { x: (left + right + PADDING_PX / scale) / 2, y: (top + bottom) / 2, scale };
+    const scale = clampScale(Math.min(room(width - PADDING_PX, right - left), room(height - covered, bottom - top)));
+    this.#view = { x: (left + right + PADDING_PX / scale) / 2, y: (top + bottom - covered / scale) / 2, scale };
   }
 
   #draw() {

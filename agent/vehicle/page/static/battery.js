@@ -16,7 +16,7 @@ const roughly = (value) => value.toLocaleString(undefined, { maximumSignificantD
 const percent = (share) => `${number(100 * share)}%`;
 
 function lifeTile(name, life, unit) {
-  return life && [name, `${roughly(life.median)} ${unit}`, `${roughly(life.low)} to ${roughly(life.high)}, four times in five`];
+  return life && [name, `${roughly(life.median)} ${unit}`, `${roughly(life.low)} to ${roughly(life.high)}, 80% likely`];
 }
 
 function trend({ history, soh, cycles, end_of_life: end, rul_cycles: life }, { width, height }) {
@@ -38,7 +38,7 @@ function trend({ history, soh, cycles, end_of_life: end, rul_cycles: life }, { w
       svg("path", { class: "ahead", d: `M${now}L${ends(life.median)}` }),
     ],
     svg("polyline", { class: "past", points: history.map(([, at, health]) => `${x(at)},${y(health)}`).join(" ") }),
-    svg("text", { x: MARGIN.left, y: height - 10 }, `${number(first)} full cycles`),
+    svg("text", { x: MARGIN.left, y: height - 10 }, `Cycle ${number(first)}`),
     svg("text", { x: width - MARGIN.right, y: height - 10, "text-anchor": "end" }, number(last)));
 }
 

@@ -21,8 +21,8 @@ function figure(value, unit, name, tone) {
 function parts(entry) {
   const { costs, product } = entry, unit = entry.kind === "fuel" ? "l" : "kWh";
   return el("p", { class: "parts quiet" },
-    `${number(entry.distance_km, 1)} km away. ${number(entry.amount)} ${unit} at ${money(product.price)}, `,
-    `for ${number(entry.range_gained_km)} km. Energy ${money(costs.energy)}, fees ${money(costs.fees + costs.parking)} `,
+    `${number(entry.distance_km, 1)} km away. ${number(entry.amount)} ${unit} at ${money(product.price)}. `,
+    `Energy ${money(costs.energy)}, fees ${money(costs.fees + costs.parking)} `,
     `and your time ${money(costs.driving + costs.waiting + costs.service)} come to `,
     el("b", {}, `${money(100 * entry.cost_per_km)} per 100 km`), `. Heard ${duration(entry.age_s)} ago.`);
 }
@@ -33,7 +33,7 @@ function goButton(entry, { navigation, isClaimed, onGo }) {
   if (!href && !onGo) return null;
   const text = onGo ? "Go" : "Route";
   return el(href ? "a" : "button", {
-    class: `button go${isClaimed ? " claimed" : ""}`,
+    class: `button go${isClaimed ? " claimed" : ""}${onGo ? "" : " planned"}`,
     href,
     target: href?.startsWith("http") && "_blank",
     rel: href && "noreferrer",
@@ -56,7 +56,7 @@ export function entryView(entry, rank, options) {
         figure(number(entry.drive_min), "min", "drive"),
         figure(number(entry.wait_min), "min", "wait", waitTone(entry.wait_min)),
         figure(number(entry.service_min), "min", isFuel ? "fill" : "charge"),
-        figure(money(costs.energy + costs.fees + costs.parking), null, "to pay"))),
+        figure(money(costs.energy + costs.fees + costs.parking), null, `for ${number(entry.range_gained_km)} km`))),
     goButton(entry, options),
     options.isSelected && parts(entry));
 }

@@ -15,6 +15,7 @@ const PAUSE_AFTER_MS = 15 * 60 * 1000;
 // A first list takes a moment, which is not worth a warning.
 const CONNECTING_MS = 3000;
 const ASK_AGAIN_MS = 250;
+const MODES_PX = 36;
 const NOTHING = { ranked: [], excluded: {}, live: false };
 
 export class Stops {
@@ -158,7 +159,7 @@ export class Stops {
     const name = this.#list.ranked.find((each) => each.station_id === claim.station_id)?.station;
     return el("div", { class: "card" },
       el("p", {}, "Heading for ", el("b", {}, el("bdi", {}, name ?? claim.station_id)),
-        el("small", {}, claim.is_sent ? " · claim sent" : " · claim about to leave")),
+        el("small", {}, claim.is_sent ? "Claim sent" : "Claim about to leave")),
       el("button", { onclick: () => this.send("claim", {}) }, "Cancel"));
   }
 
@@ -202,6 +203,7 @@ export class Stops {
     this.map.show({
       markers: [...start, ...chosen, ...stations.filter((each) => !each.selected), ...landmarks],
       origin,
+      top: MODES_PX,
       route: origin && chosen.length ? [origin, ...chosen] : null,
       // With no list yet, the view stays where it is.
       focus: stations.length ? [...start, ...chosen, ...stations.slice(0, IN_FOCUS)] : origin ? [] : landmarks,
