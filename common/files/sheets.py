@@ -3,13 +3,11 @@
 import re
 import warnings
 import zipfile
-import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 from pathlib import Path
 
 import openpyxl
-from openpyxl.utils.exceptions import InvalidFileException
 
 from common.errors import InputError
 from common.files.table import MAX_COLUMNS
@@ -18,11 +16,6 @@ from common.files.table import MAX_COLUMNS
 MAX_SHEET_ROWS = 2**20
 
 _SYNTAX = re.compile(r'["\t\r\n]')
-# openpyxl passes on whatever its zip and XML readers raise.
-_DAMAGE = (
-    *(zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError),
-    *(InvalidFileException, SyntaxError, LookupError, TypeError, ValueError),
-)
 
 
 def sheets_as_text(path: Path, room: int, titles: re.Pattern[str]) -> list[tuple[str, bytes]]:
@@ -45,7 +38,10 @@ def sheets_as_text(path: Path, room: int, titles: re.Pattern[str]) -> list[tuple
                             raise too_large
                         lines.append(line)
                     texts.append((sheet.title, _equally_wide(lines)))
-    except _DAMAGE:
+    except InputError:
+        raise
+    # openpyxl passes on whatever a wrong value causes, in it or in its zip and XML readers.
+    except Exception:
         raise InputError(f"{path}: damaged, locked by a password, or not a workbook") from None
     return texts
 

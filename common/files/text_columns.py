@@ -110,7 +110,8 @@ class TextColumns:
         names = [str(at) for at in self._wanted]
         try:
             table = csv.read_csv(
-                pa.py_buffer(self._content).slice(end_above.end()),
+                # From the line end, or Arrow would drop a byte-order mark that starts the row.
+                pa.py_buffer(self._content).slice(end_above.start()),
                 csv.ReadOptions(column_names=[str(at) for at in range(len(self.header.cells))]),
                 csv.ParseOptions(delimiter=self.header.separator),
                 csv.ConvertOptions(

@@ -2,6 +2,7 @@
 
 import io
 import json
+from unittest.mock import patch
 
 import openpyxl
 
@@ -64,3 +65,8 @@ def workbook(*rows):
         book.active.append(row)
     book.save(content)
     return content.getvalue()
+
+
+def short_sheets():
+    """Counting up to Excel's own limit on rows takes ten seconds under instrumentation."""
+    return patch("common.files.sheets.MAX_SHEET_ROWS", 1000)

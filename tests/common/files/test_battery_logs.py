@@ -350,3 +350,16 @@ def test_a_thousands_mark_in_the_time(write, thousand, volts):
     rows = (f"{time};1;{volts}" for time in ("900", thousand))
     log, _ = read_battery_log(write("time_s;current_a;voltage_v", *rows))
     assert log.time_s.tolist() == [900, 1000]
+
+
+def test_a_workbook_whose_style_overflows_is_damaged(tmp_path):
+    good = workbook(tmp_path / "good.xlsx", {"Log": [HEADER.split(","), [0, 1, 3.7]]})
+    with zipfile.ZipFile(good) as source, zipfile.ZipFile(tmp_path / "log.xlsx", "w") as damaged:
+        for name in source.namelist():
+            damaged.writestr(name, source.read(name).replace(b'fontId="0"', b'fontId="4294967296"'))
+    assert "damaged" in refusal(tmp_path / "log.xlsx")
+
+
+@pytest.mark.parametrize("rows", [["\ufeff0,1,3"], ["\ufeff0,1,3", "1,1,3,,"]])
+def test_a_byte_order_mark_below_the_header_is_text_however_the_rows_are_split(write, rows):
+    assert "line 2, column 'time_s'" in refusal(write(HEADER, *rows))

@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 
 from common.files.battery_logs import read_battery_log
 from tests.fuzz.forms import as_bytes, as_cells, as_workbook
-from tests.fuzz.samples import lines, workbook
+from tests.fuzz.samples import lines, short_sheets, workbook
 from tests.fuzz.target import Decoder, written
 
 WORDS = (
@@ -49,7 +49,8 @@ def _parquet(**options):
 
 def check_log(name, content, folder):
     written(folder, "record.csv", TABLES[0])
-    log, _ = read_battery_log(written(folder, name, content))
+    with short_sheets():
+        log, _ = read_battery_log(written(folder, name, content))
     assert {len(each) for each in vars(log).values() if each is not None} == {len(log)} != {0}
     assert np.isfinite([log.time_s, log.current_a, log.voltage_v]).all()
     assert not np.isinf(log.temperature_c).any()

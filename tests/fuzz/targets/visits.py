@@ -11,7 +11,7 @@ from common.files.visit_logs import tables
 from common.files.visit_logs.rows import EARLIEST_S, LATEST_S
 from common.files.visits import read_visits
 from tests.fuzz.forms import as_bytes, as_cells, as_json, as_workbook
-from tests.fuzz.samples import CDR, documents, lines, workbook
+from tests.fuzz.samples import CDR, documents, lines, short_sheets, workbook
 from tests.fuzz.target import Decoder, written
 
 WORDS = (
@@ -59,7 +59,7 @@ _shapes = cache(tables.load_shapes)
 
 def check_log(name, options, content, folder):
     path = written(folder, name, content)
-    with patch.object(tables, "load_shapes", _shapes):
+    with patch.object(tables, "load_shapes", _shapes), short_sheets():
         log = read_visits(path, *options)
         told = inspect_file(path, *options)
     assert log.rows == len(log.visits) + log.skipped.total() == told.rows
