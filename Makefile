@@ -3,10 +3,12 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test lint simulate crashes soak fuzz bench arm-wheels
+.PHONY: install demo test lint simulate crashes soak fuzz bench arm-wheels
 
 demo: .venv/base
 	$(BIN)/cloudletchain demo $(ARGS)
+
+install: .venv/base
 
 # The tests start hundreds of processes, which must not each compile the source. And many of them
 # mostly wait, so there are more workers than a small machine has cores.

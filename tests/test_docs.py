@@ -19,6 +19,7 @@ from cloudletchain.cli import app
 from cloudletchain.operator.config import OperatorConfig
 from common.battery.prediction import Prediction
 from common.kinds import MESSAGE_KINDS
+from common.web.metrics import FIGURES
 from firmware_sim.audit.drill import DrillResult
 from firmware_sim.demo.run import DemoResult
 from firmware_sim.fit.run import FitResult
@@ -27,7 +28,7 @@ from tests.support import REPOSITORY
 
 REFERENCE = (REPOSITORY / "docs" / "reference.md").read_text()
 # Each input's keys are listed beside what they do.
-INPUT_PAGES = ("vehicle-inputs.md", "ocpp.md", "site-inputs.md")
+INPUT_PAGES = ("vehicle-inputs.md", "ocpp.md", "site-inputs.md", "driver-page.md", "monitoring.md")
 LOOK_UP = REFERENCE + "".join(
     page.read_text() for page in REPOSITORY.glob("docs/*.md") if page.name in INPUT_PAGES
 )
@@ -73,7 +74,7 @@ def test_every_key_event_and_message_is_listed():
 
 
 @pytest.mark.parametrize(
-    "page", [REPOSITORY / "README.md", *REPOSITORY.glob("docs/*.md")], ids=lambda p: p.name
+    "page", [*REPOSITORY.glob("*.md"), *REPOSITORY.glob("docs/*.md")], ids=lambda p: p.name
 )
 def test_links_and_module_names_lead_somewhere(page):
     text = page.read_text()
@@ -90,6 +91,16 @@ def test_every_key_of_a_scenario_and_a_profile_is_listed():
         )
         keys = {key for each in types.values() for key in each["properties"]}
         assert [key for key in keys if not re.search(rf"[`[]{key}[`\]]|\b{key} = ", text)] == []
+
+
+def test_every_metric_is_listed():
+    page = (REPOSITORY / "docs" / "monitoring.md").read_text()
+    assert [each.name for each in FIGURES if f"`{each.name}`" not in page] == []
+
+
+def test_the_readme_leads_to_every_page():
+    readme = (REPOSITORY / "README.md").read_text()
+    assert [p.name for p in REPOSITORY.glob("docs/*.md") if f"(docs/{p.name}" not in readme] == []
 
 
 def test_the_manuals_scenario_loads(write):

@@ -7,6 +7,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import tomllib
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -82,3 +83,18 @@ def test_the_walk_through_ends_with_a_recommendation(hosts):
     assert sorted(keys) == sorted(["operator", *CLOUDLETS, "station-1", "van-1"])
     ledgers = (hosts.folder / host / "cloudlet" / "ledger.sqlite" for host in CLOUDLETS)
     assert {cli_json("ledger", "verify", ledger)["height"] for ledger in ledgers} == {3}
+
+
+def test_the_readme_enrols_a_device_on_one_machine(hosts):
+    (script,) = re.findall(r"```bash\n(.*?)```", (REPOSITORY / "README.md").read_text(), re.S)
+    checkout = hosts.folder / "operator"
+    (checkout / ".venv").symlink_to(sys.prefix)
+    (checkout / "deploy").symlink_to(REPOSITORY / "deploy")
+    # The environment is the tests' own, and the wait is for the offer and not for the clock.
+    stand_ins = f'make() {{ command make -n -C "{REPOSITORY}" "$@"; }}\nsleep() {{ :; }}\n'
+    status, output = hosts.run("operator", stand_ins + script)
+    assert status == 0 or "no daemon answers" in output, output
+    eventually(lambda: "Mill Yard" in hosts.run("operator", script.splitlines()[-1])[1])
+    for member in ("van-1", "cloudlet-1"):
+        config = tomllib.loads((checkout / "town" / member / "config.toml").read_text())
+        assert f"<http://{config['web']['listen']}/>" in (REPOSITORY / "README.md").read_text()
