@@ -65,28 +65,33 @@ def _blocks(result: DemoResult) -> Html:
     rows = [
         (
             str(block.height),
-            f"{datetime.fromtimestamp(block.time, UTC):%d %b %H:%M}" if block.height else "",
             "; ".join(f"{each.type}: {each.summary}" for each in block.transactions),
+            f"{datetime.fromtimestamp(block.time, UTC):%d %b %H:%M}" if block.height else "",
             element("code", block.hash[:12]),
             block.miner,
             str(len(block.signers) or ""),
         )
         for block in blocks
     ]
-    headers = ("Block", "Time, UTC", "Transactions", "Hash", "Miner", "Signed by")
-    return table(Table("The latest blocks" if first else "", headers, rows, text_columns=5))
+    headers = ("Block", "Transactions", "Time, UTC", "Hash", "Miner", "Signers")
+    return table(Table("The latest blocks" if first else "", headers, rows, text_columns=2))
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def _figures(result: DemoResult) -> Html:
     visits = sum(each.visits_matched for each in result.round_summaries)
+    rounds = _counted(result.rounds, "round")
     figures = [
-        (f"{visits:,} visits", f"learned from under encryption, in {result.rounds} round(s)"),
+        (_counted(visits, "visit"), f"learned from under encryption, in {rounds}"),
         (f"ε = {result.privacy.epsilon_per_visit:.1f}", "of differential privacy, for each visit"),
-        (f"{result.height} blocks", f"final on {len(result.ledgers)} cloudlet(s)"),
+        (_counted(result.height, "block"), f"final on {_counted(len(result.ledgers), 'cloudlet')}"),
     ]
     if (error := result.charging_time_error_min) is not None:
-        change = f"{error.nameplate:.1f} → {error.private:.1f} min"
-        figures.insert(0, (change, "of error in charging time, before and after learning"))
+        change = f"{error.nameplate:.1f} → {error.private:.1f}"
+        figures.insert(0, (change, "minutes off in charging time, before and after learning"))
     return joined(element("p", element("b", figure), words) for figure, words in figures)
 
 
@@ -97,8 +102,8 @@ def page_of(result: DemoResult, scenario: Scenario) -> str:
         "CloudletChain: a town learns where to charge",
         TEMPLATE,
         cars=len(scenario.cars),
-        stations=len(scenario.sites),
-        cloudlets=len(result.ledgers),
+        stations=_counted(len(scenario.sites), "station"),
+        cloudlets=_counted(len(result.ledgers), "cloudlet"),
         figures=_figures(result),
         charge_level=f"{car.charge_level:.0%}",
         fuel_level=f"{car.fuel_level:.0%}",

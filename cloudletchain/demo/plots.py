@@ -77,12 +77,12 @@ def errors(accuracy: Accuracy) -> Figure:
 def batteries(summaries: Sequence[BatterySummary]) -> Figure:
     rows = math.ceil(len(summaries) / BATTERIES_ACROSS)
     figure = Figure((9, 0.7 + 2 * rows), layout="constrained")
-    grid = figure.subplots(rows, BATTERIES_ACROSS, sharex=True, sharey=True, squeeze=False)
+    grid = figure.subplots(rows, BATTERIES_ACROSS, sharey=True, squeeze=False)
     for axes, each in zip(grid.flat, summaries, strict=False):
         report, end = each.report, each.report.end_of_life
         _, cycles, health = np.reshape(report.history, (-1, 3)).T
-        axes.plot(cycles, health, color=BLUE, label="Estimated")
-        axes.plot(report.cycles, each.true_soh, "x", color=INK, label="True today")
+        axes.plot(cycles, health, color=BLUE, linewidth=0.9, label="Estimated")
+        axes.plot(report.cycles, each.true_soh, "x", color=INK, zorder=3, label="True today")
         if (life := report.rul_cycles) is not None and report.soh is not None:
             now, soh = report.cycles, report.soh
             axes.plot([now, now + life.median], [soh, end], "--", color=ORANGE, label="Forecast")

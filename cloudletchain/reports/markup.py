@@ -52,7 +52,8 @@ def table(shown: Table) -> Html:
         return element("tr", *(cell(name, column, text) for column, text in enumerate(cells)))
 
     caption = [element("caption", shown.title)] if shown.title else []
-    lines = [*caption, line("th", shown.headers), *(line("td", row) for row in shown.rows)]
+    rows = (line("td", [*row, *[""] * (len(shown.headers) - len(row))]) for row in shown.rows)
+    lines = [*caption, line("th", shown.headers), *rows]
     return element("div", element("table", joined(lines)), class_="scrolls")
 
 

@@ -10,14 +10,16 @@ import pytest
 from agent.audit import gate
 from agent.audit.verdicts import Verdict
 from firmware_sim.audit import drill
+from tests.support import readme
 from tests.support.battery import write_log
 from tests.support.processes import cli, cli_json, refusal
+from tests.support.same_process import json_here, refusal_here
 from tests.support.town import STATIONS, Town
 
 
 def test_the_drill_blocks_every_fault():
     pytest.importorskip("opacus")
-    result = cli_json("audit", "drill", "--clean-runs", 5)
+    result = cli_json(*readme.arguments("audit drill"), "--clean-runs", 5)
     assert list(result["faults"].values()) == [True] * 17
     assert (result["clean_runs"], result["false_alarms"], result["left_out"]) == (5, 0, [])
     assert len(result["trials"]) == 29
@@ -56,7 +58,7 @@ def test_the_report_recovers_a_real_window_without_noise_and_nothing_with_it(pub
     pytest.importorskip("opacus")
     log, page = tmp_path / "<b>$cell.parquet", tmp_path / "report.html"
     log.symlink_to(published("battery/nasa_pcoe/timeseries/B0006.parquet"))
-    result = cli_json(
+    result = json_here(
         "audit", "report", log, "--rated-ah", 2, "--out", page, "--iterations", 100, "--windows", 8
     )
     levels, mean = (
@@ -101,9 +103,11 @@ def test_a_report_that_cannot_be_made_is_refused_by_cause(tmp_path):
     pytest.importorskip("opacus")
     write_log(log := tmp_path / "log.csv", cycles=2)
     out = ("--out", tmp_path / "report.html")
-    assert "takes 8 labelled windows" in refusal("audit", "report", log, "--rated-ah", 2, *out)
-    assert "with its --rated-ah" in refusal("audit", "report", log, *out)
-    assert "name an .html file" in refusal("audit", "report", log, "--rated-ah", 2, "--out", log)
+    assert "takes 8 labelled windows" in refusal_here("audit", "report", log, "--rated-ah", 2, *out)
+    assert "with its --rated-ah" in refusal_here("audit", "report", log, *out)
+    assert "name an .html file" in refusal_here(
+        "audit", "report", log, "--rated-ah", 2, "--out", log
+    )
 
 
 def test_a_failure_shows_and_is_cleared_on_the_device_or_by_the_operator():
