@@ -10,6 +10,7 @@ from contextlib import asynccontextmanager
 from itertools import cycle, islice
 from pathlib import Path
 
+import aiohttp
 import can
 import msgspec
 
@@ -29,6 +30,7 @@ BURST_S = 0.002
 MEASURED_S = 20
 STATIONS = 8
 HOME = (56.46, -2.97)
+PLAN = {"latitude": HOME[0], "longitude": HOME[1], "charge_level": 0.3}
 # The way that the two libraries are usually joined, with no use made of the values.
 PEER = """
 import sys, can, cantools
@@ -96,6 +98,15 @@ async def peers_share(frames: list[can.Message]) -> float:
         wire.close()
 
 
+async def keep_page_open(url: str) -> None:
+    """Asks what the driver's page asks, as often."""
+    async with aiohttp.ClientSession(url, raise_for_status=True) as session:
+        while True:
+            await session.get("/api/car")
+            await session.post("/api/recommend", json={"plan": PLAN})
+            await asyncio.sleep(2)
+
+
 async def load() -> None:
     async with bench_of(tick_s=10, stations=1) as bench:
         (van,) = bench.vehicles
@@ -117,6 +128,10 @@ async def load() -> None:
         for name, frames in mixes.items():
             ours = await share_of_a_core(van.daemon.pid, frames, van.send)
             rows.append([name, memory_mb(van.daemon.pid), ours, await peers_share(frames)])
+        looking = asyncio.create_task(keep_page_open((await van.status())["web"]))
+        ours = await share_of_a_core(van.daemon.pid, mixes["1 in 10"], van.send)
+        rows.append(["1 in 10, with the page open", memory_mb(van.daemon.pid), ours, ""])
+        assert looking.cancel(), looking.result()
         assert not (await van.status())["inputs"]["can"]["bad"]
     headers = ["Frames that the profile names", "Peak MB", "% of a core", "Decoding alone, %"]
     print_table(f"The vehicle agent at {FRAMES_PER_S} frames a second", headers, rows)

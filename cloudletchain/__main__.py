@@ -7,9 +7,13 @@ from cloudletchain import running
 from common.errors import InputError, first_of
 
 
+def _split_config(argument: str) -> list[str]:
+    return argument.split("=", 1) if argument.startswith("--config=") else [argument]
+
+
 def main() -> None:
     try:
-        match sys.argv[1:]:
+        match [part for each in sys.argv[1:] for part in _split_config(each)]:
             # The parser takes 10 MB, which a daemon would hold for good.
             case ["agent", "run", "--config", config]:
                 running.run_agent(Path(config))

@@ -4,6 +4,9 @@ from typing import Protocol
 
 import h3
 
+# Of latitude, on the sphere that distances are taken on.
+KM_PER_DEGREE: float = h3.great_circle_distance((0, 0), (1, 0))
+
 
 class Located(Protocol):
     @property

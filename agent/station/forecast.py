@@ -77,7 +77,8 @@ def expected_waits(
     """Minutes on average, as running visits may last longer than most, and others turn up.
 
     A car waits for as long as `ports` of those who came before it are still there. Cars on their
-    way are left out, so that a claim at a bank with ports to spare never shows in its offer.
+    way are left out, so that a claim at a bank with ports to spare does not show in its offer
+    before its visit has started.
     """
     if ports > MOST_PORTS_BY_CHANCE:
         return np.zeros(WAIT_STEPS)

@@ -6,13 +6,13 @@ from dataclasses import replace
 from random import Random
 from statistics import fmean, mode
 
-import h3
 from msgspec import structs
 
 from agent.config import Car
 from common.errors import InputError
 from common.files.stations import Stations
 from common.files.visits import VisitLog
+from common.geo import KM_PER_DEGREE
 from common.model.privacy import SMALLEST_COHORT
 from common.schedule import DAY_S
 from common.site import Bank, Product, Site
@@ -22,7 +22,6 @@ from firmware_sim.scenario import Visit
 
 PRICE_PER_KWH = 0.30
 ORIGIN_SPREAD_KM = 2.0
-KM_PER_DEGREE = h3.great_circle_distance((0, 0), (1, 0))
 SHORTEST_SPAN_S = DAY_S
 # Each request is costed at every site, for every policy and seed.
 MAX_REQUESTS_TIMES_SITES = 5_000_000
