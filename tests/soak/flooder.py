@@ -4,7 +4,7 @@ import asyncio
 import secrets
 import time
 from contextlib import suppress
-from itertools import cycle
+from itertools import cycle, islice
 
 import aiomqtt
 import msgspec
@@ -46,23 +46,19 @@ class Flooder:
                 yield topic, payload[:-8] + secrets.token_bytes(8)
             yield self._signed(Upload(0, 1, bytes(LARGE_BYTES)))
 
-    async def _send(self, broker, per_second):
+    async def _send(self, broker, per_second, until):
         messages, due_at = self._messages(), time.monotonic()
         async with connect(self._town, certified(self._town, FLOODER), broker) as client:
-            while True:
-                for _ in range(BATCH):
-                    await client.publish(*next(messages), timeout=5)
+            while time.monotonic() < until:
+                for topic, payload in islice(messages, BATCH):
+                    await client.publish(topic, payload, timeout=5)
                 self.sent += BATCH
                 due_at += BATCH / per_second
                 await asyncio.sleep(due_at - time.monotonic())
 
-    async def _flood(self, broker, per_second, for_s):
-        with suppress(TimeoutError):
-            async with asyncio.timeout(for_s):
-                while True:
-                    with suppress(aiomqtt.MqttError):
-                        await self._send(broker, per_second)
-                    await asyncio.sleep(0.2)
-
     def flood(self, owner, per_second, for_s):
-        asyncio.run(self._flood(self._town.brokers[owner], per_second, for_s))
+        until = time.monotonic() + for_s
+        while time.monotonic() < until:
+            with suppress(aiomqtt.MqttError):
+                asyncio.run(self._send(self._town.brokers[owner], per_second, until))
+            time.sleep(0.2)

@@ -4,9 +4,12 @@ import random
 import shutil
 import threading
 import time
+import tomllib
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import partial
+
+import tomli_w
 
 from cloudlet.chain.store import read_ledger
 from common.schedule import DAY_S
@@ -53,10 +56,12 @@ def _keep_logs(town, folder):
 def _set_up(town, links, program):
     def prepare(daemon):
         daemon.program = program
-        for owner, broker in town.brokers.items():
-            if owner != daemon.id:
-                daemon.edit(f'"{broker}"', f'"{links.add(daemon.id, owner, broker)}"')
-        daemon.edit("role = ", f"keepalive_s = {KEEPALIVE_S}\nrole = ")
+        config = tomllib.loads(daemon.config.read_text()) | {"keepalive_s": KEEPALIVE_S}
+        for owner in town.brokers.keys() - {daemon.id}:
+            config["brokers"][owner] = str(links.add(daemon.id, owner, town.brokers[owner]))
+        # On one machine they would all want the same port.
+        config.pop("web", None)
+        daemon.config.write_text(tomli_w.dumps(config))
         return daemon
 
     for cloudlet in town.cloudlets:
