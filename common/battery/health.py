@@ -93,7 +93,9 @@ class HealthModel:
     def read(self, windows: Floats) -> Readings:
         """Takes at least one window."""
         size, parts = self.size, []
-        for some in np.array_split(windows, -(-len(windows) * size.steps // STEPS_AT_ONCE)):
+        # A quantised graph takes one scale for all that it is given, so each window goes alone.
+        at_once = 1 if size.is_quantised else STEPS_AT_ONCE // size.steps
+        for some in np.array_split(windows, -(-len(windows) // at_once)):
             discharged, health, spread = self.run(size.inputs(some))
             is_credible = (CREDIBLE_HEALTH[0] <= health) & (health <= CREDIBLE_HEALTH[1])
             is_in_range = is_credible & self.known_range.holds(some, size.step)

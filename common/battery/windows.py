@@ -26,6 +26,8 @@ class Size:
     heads: int
     hidden: int
     parameters: int
+    # Whether its ONNX graph multiplies in 8-bit integers. Not for a model that cloudlets check.
+    is_quantised: bool = False
 
     @property
     def steps(self) -> int:
@@ -69,6 +71,7 @@ PAPER = Size(
     heads=8,
     hidden=512,
     parameters=1_235_266,
+    is_quantised=True,
 )
 SIZES = {size.name: size for size in (SMALL, PAPER)}
 

@@ -10,12 +10,13 @@ import onnx
 import torch
 from onnx.external_data_helper import set_external_data
 
+from agent.battery.training.quantising import multiply_in_eight_bits
 from agent.battery.training.transformer import HealthTransformer, Outputs
 from common.battery.runtime import WEIGHTS_FILE
 from common.battery.windows import Size
 
-# Old enough for the runtime builds that boards come with.
-OPSET = 18
+# The first with GELU as one operator, and old enough for the runtime builds that boards come with.
+OPSET = 20
 
 
 def exported(
@@ -61,4 +62,6 @@ def graph_of(size: Size) -> bytes:
         tensors[name].ClearField("raw_data")
         offset += parameter.nbytes
     proto.graph.ClearField("value_info")
+    if size.is_quantised:
+        multiply_in_eight_bits(proto.graph, "blocks.")
     return bytes(proto.SerializeToString())

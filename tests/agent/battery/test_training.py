@@ -44,16 +44,26 @@ def trainer(noise_multiplier=1.1):
 
 @pytest.mark.parametrize("size", [SMALL, PAPER], ids=lambda size: size.name)
 def test_onnx_matches_torch_also_after_a_swap_of_weights(size):
+    torch.manual_seed(1)
     first, second = HealthTransformer(size).weights(), HealthTransformer(size).weights()
     assert len(first) == size.parameters
     model = SHIPPED if size == SMALL else HealthModel(size, graph_of(size), first, None)
+    tolerances = (0.03, 0.002, 0.002) if size.is_quantised else (1e-4,) * 3
     for each in (model, model.holding(second)):
         for count in (1, size.patches, 33):
             patches = size.inputs(some_windows(count, size)[0])
             expected = HealthTransformer.holding(size, each.weights)(torch.from_numpy(patches))
-            for ours, theirs in zip(each.run(patches), expected, strict=True):
-                assert ours == pytest.approx(theirs.detach().numpy(), abs=1e-4)
+            for ours, theirs, limit in zip(each.run(patches), expected, tolerances, strict=True):
+                assert ours == pytest.approx(theirs.detach().numpy(), abs=limit)
     assert model.run(patches)[0].shape == (33, size.steps)
+
+
+def test_a_quantised_model_reads_each_window_as_if_alone():
+    eager, (windows, _) = HealthTransformer(PAPER), some_windows(3, PAPER)
+    model = HealthModel(PAPER, graph_of(PAPER), eager.weights(), SHIPPED.known_range)
+    together = model.read(windows).discharged
+    assert b"MatMulInteger" in model.graph
+    assert np.array_equal(together, [model.read(each[None]).discharged[0] for each in windows])
 
 
 @pytest.mark.parametrize("count", [1, SMALL.patches, 13])
