@@ -8,6 +8,7 @@ from agent.audit.checks import Fault
 from agent.audit.noise import PRINT_BITS, Draws, is_too_many, noise_fault
 from agent.battery.job import Job, Step, Steps
 from common.battery.published import floats_of
+from common.battery.stretches import Floats
 from common.battery.training_terms import (
     CLIP_NORM,
     SAMPLE_RATE,
@@ -36,11 +37,16 @@ def _is_whole(steps: Steps, terms: TrainingTerms, windows: int) -> bool:
     )
 
 
+def _squared_norm(vector: Floats) -> float:
+    # Not by BLAS, whose threads would spin for far longer than this takes.
+    return float(np.square(vector, dtype=np.float64).sum())
+
+
 def _clipping_fault(step: Step) -> Fault | None:
     """A sum S of gradients g, each scaled by its own factor c, has S.S = the sum of c (g.S)."""
-    clipped = floats_of(step.clipped).astype(np.float64)
+    clipped = floats_of(step.clipped)
     factors = CLIP_NORM / np.maximum(step.norms, CLIP_NORM)
-    terms, squared = factors * np.array(step.products), float(clipped @ clipped)
+    terms, squared = factors * np.array(step.products), _squared_norm(clipped)
     is_short = math.sqrt(squared) <= len(step.norms) * CLIP_NORM * (1 + ROUNDING)
     if is_short and abs(squared - terms.sum()) <= ROUNDING * (np.abs(terms).sum() + ROUNDING):
         return None
@@ -49,7 +55,7 @@ def _clipping_fault(step: Step) -> Fault | None:
 
 def _removal_fault(step: Step) -> Fault | None:
     """This one does not rest on the library's gradients: it sees a window that moves others'."""
-    moved = float(np.linalg.norm(floats_of(step.clipped) - floats_of(step.without_first)))
+    moved = math.sqrt(_squared_norm(floats_of(step.clipped) - floats_of(step.without_first)))
     if abs(moved - (own := min(step.norms[0], CLIP_NORM))) <= ROUNDING * CLIP_NORM:
         return None
     return Fault("remove-one", f"leaving a window out moved the sum by {moved:.3f}, not {own:.3f}")
