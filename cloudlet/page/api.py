@@ -1,6 +1,5 @@
 """The operator's page and its API. Nothing here changes anything."""
 
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import partial
 from pathlib import Path
@@ -8,7 +7,6 @@ from pathlib import Path
 from aiohttp import web
 from msgspec.structs import asdict
 
-from cloudlet.chain.descriptions import BlockView
 from cloudlet.core import CloudletCore
 from cloudlet.page.exports import as_csv
 from cloudlet.page.history import History
@@ -25,11 +23,6 @@ from common.web.app import Page, json_response
 
 # With more sites than this, the map has zones, and the stations of those around the chosen one.
 MAX_MAPPED_SITES = 1000
-
-
-def _listed(block: BlockView) -> dict[str, object]:
-    """A block can hold thousands of transactions, so a list of blocks only counts them."""
-    return asdict(block) | {"transactions": Counter(each.type for each in block.transactions)}
 
 
 async def _download(name: str, kind: type[Record], rows: Iterable[Record]) -> web.Response:
@@ -97,7 +90,7 @@ class _Api:
         asked, history = query_of(request, Paging), self._history
         await history.read_on()
         heights = range(len(history.blocks))[::-1]
-        rows = [_listed(history.blocks[height]) for height in asked.cut(heights)]
+        rows = [history.heading_of(height) for height in asked.cut(heights)]
         return self._table(rows, len(heights), unread_blocks=history.unread_blocks)
 
     async def block(self, request: web.Request) -> web.Response:
@@ -107,7 +100,7 @@ class _Api:
             raise web.HTTPNotFound(text=f"it has read up to block {len(history.blocks) - 1}")
         block = history.blocks[height]
         rows = list(map(partial(history.row_of, height), asked.cut(block.transactions)))
-        return self._table(rows, len(block.transactions), block=_listed(block))
+        return self._table(rows, len(block.transactions), block=history.heading_of(height))
 
     async def transactions(self, request: web.Request) -> web.Response:
         asked, history = query_of(request, Search), self._history

@@ -8,7 +8,7 @@ import { link } from "./route.js";
 import { stationBadge } from "./stations.js";
 
 // How far a zone's outline stands off its stations, as a share of its width.
-const MARGIN = 0.07;
+const MARGIN = 0.055;
 const LEAST_MARGIN_DEGREES = 0.001;
 const LEGEND = [
   ["good", "Under 3 min"], ["fair", "Under 15"], ["bad", "Longer"], ["bad hollow", "No offers"],
@@ -37,7 +37,7 @@ function hull(places) {
 function outline(sites) {
   const stretch = 1 / Math.max(0.1, Math.cos((sites[0].latitude * Math.PI) / 180));
   const span = (key) => Math.max(...sites.map((site) => site[key])) - Math.min(...sites.map((site) => site[key]));
-  const margin = Math.max(LEAST_MARGIN_DEGREES, MARGIN * Math.min(span("latitude"), span("longitude") / stretch));
+  const margin = Math.max(LEAST_MARGIN_DEGREES, MARGIN * Math.max(span("latitude"), span("longitude") / stretch));
   const angles = Array.from({ length: 12 }, (_, at) => (at * Math.PI) / 6);
   return hull(sites.flatMap(({ latitude, longitude }) => angles.map((angle) => ({
     latitude: latitude + margin * Math.sin(angle), longitude: longitude + margin * stretch * Math.cos(angle),
@@ -62,12 +62,12 @@ function zoneMarker({ id, latitude, longitude, silent, longest_wait_min }) {
 const urgency = (zone) => (zone.silent ? 1000 : (zone.longest_wait_min ?? -1));
 
 function chosenCard(zone, station, now) {
-  const servers = zone.servers.join(" and ");
+  const servers = new Intl.ListFormat("en-GB").format(zone.servers);
   return el("div", { class: "card chosen" },
     el("a", { class: "close", href: link("overview"), "aria-label": "Close" }, "×"),
     station && [
       el("h3", {}, named(station.name ?? station.id)),
-      el("p", {}, stationBadge(station), station.wait_min != null && [" · waits ", wait(station.wait_min)]),
+      el("p", {}, stationBadge(station), station.wait_min != null && [" · wait ", wait(station.wait_min)]),
       station.name && el("p", { class: "quiet" }, `${station.id} · ${counted(station.ports, station.kind === "fuel" ? "pump" : "port")} · `, ago(station.offered_at, now)),
     ],
     el("p", {}, el("a", { href: link("stations", { zone: zone.id }) }, zone.id), ` has ${counted(zone.sites, "site")}.`),

@@ -30,8 +30,9 @@ export async function devices(seen, params) {
       ["Device", (row) => [
         el("a", { href: link("ledger", { q: row.id }) }, row.id),
         row.name && el("span", { class: "quiet wide" }, " ", named(row.name)),
+        row.version && el("small", { class: "quiet narrow" }, `v${row.version}`),
       ]],
-      ["State", stateBadge],
+      ["State", (row) => [stateBadge(row), row.failed_check && el("small", { class: "narrow" }, audit(row))]],
       ["Role", (row) => (row.role === "station" ? "Station" : "Vehicle"), "wide"],
       ["Audit", audit, "wide"],
       ["Version", (row) => row.version, "wide"],

@@ -16,6 +16,9 @@ const SECTIONS = { overview, stations, devices, rounds, ledger };
 
 let seen;
 
+// Not the name itself, or the browser would scroll to it.
+const boxOf = (section) => byId(`section-${section}`);
+
 function opened() {
   const { section, params } = route();
   return { section: Object.hasOwn(SECTIONS, section) ? section : "overview", params };
@@ -30,8 +33,8 @@ function showTabs() {
 }
 
 function showSection() {
-  const { section, params } = opened(), box = byId(section), search = box.querySelector("input");
-  for (const name of Object.keys(SECTIONS)) byId(name).hidden = name !== section;
+  const { section, params } = opened(), box = boxOf(section), search = box.querySelector("input");
+  for (const name of Object.keys(SECTIONS)) boxOf(name).hidden = name !== section;
   if (search && search.value !== (params.q ?? "")) search.value = params.q ?? "";
   box.querySelector("[data-export]")?.setAttribute("href", withQuery(`api/${section}.csv`, { ...params, offset: null }));
   showTabs();
@@ -52,7 +55,7 @@ async function refresh() {
   show(byId("clock"), el("span", { class: "pulse" }), moment(seen.now));
   showTabs();
   const draw = await SECTIONS[section](seen, params);
-  if (address === location.hash) draw(byId(section).querySelector(".view"));
+  if (address === location.hash) draw(boxOf(section).querySelector(".view"));
   showFault(null);
 }
 
@@ -71,8 +74,9 @@ function follow() {
 }
 
 addEventListener("hashchange", () => {
-  if (opened().section !== "overview") scrollTo(0, 0);
   follow();
+  if (opened().params.station) byId("map").scrollIntoView({ block: "nearest" });
+  else if (opened().section !== "overview") scrollTo(0, 0);
 });
 for (const form of document.forms) {
   form.onsubmit = (event) => event.preventDefault();

@@ -7,7 +7,7 @@ import { showAtlas } from "./atlas.js";
 import { badge, counted, named, sum, table, wait } from "./parts.js";
 import { link, withQuery } from "./route.js";
 
-const LONGEST_WAITS = 5;
+const LONGEST_WAITS = 8;
 
 export const worst = (problems) => problems[0]?.level ?? "good";
 
@@ -19,7 +19,7 @@ function verdict({ problems }) {
     problems.length
       ? el("ul", {}, problems.map(({ level, text, link: to }) =>
         el("li", { class: level }, to ? el("a", { href: `#${to}` }, text) : el("span", {}, text))))
-      : el("p", { class: "quiet" }, "This cloudlet knows of nothing that is wrong."));
+      : el("p", { class: "quiet" }, "This cloudlet has nothing to report."));
 }
 
 const tile = (title, figure, of, detail, tone, href) =>
@@ -44,13 +44,13 @@ function tiles(seen) {
   const offering = stations.open + stations.closed, all = sum(devices.vehicle) + sum(devices.station);
   const blocked = devices.vehicle.blocked + devices.station.blocked;
   return [
-    tile("Cloudlets", validators.heard, `of ${validators.members} heard`,
-      `A block needs ${validators.needed} · height ${number(status.height)}`, headcountTone(validators), link("ledger")),
-    tile("Committee", committee.heard, `of ${committee.members} heard`,
-      `A round needs ${committee.needed} · key epoch ${seen.key_epoch}`, headcountTone(committee)),
-    tile("Stations served here", number(offering), `of ${number(offering + stations.silent)} offering`,
+    tile("Cloudlets heard", validators.heard, `of ${validators.members}`,
+      `Needs ${validators.needed} · block ${number(status.height)}`, headcountTone(validators), link("ledger")),
+    tile("Committee heard", committee.heard, `of ${committee.members}`,
+      `Needs ${committee.needed} · epoch ${seen.key_epoch}`, headcountTone(committee)),
+    tile("Stations offering here", number(offering), `of ${number(offering + stations.silent)}`,
       `${number(sum(stations))} in the federation`, stations.silent > 0 && "fair", link("stations")),
-    tile("Devices", number(devices.vehicle.heard + devices.station.heard), `of ${number(all)} reporting`,
+    tile("Devices reporting", number(devices.vehicle.heard + devices.station.heard), `of ${number(all)}`,
       el("span", { class: blocked > 0 && "bad" }, `${blocked ? number(blocked) : "None"} blocked by an audit`), null, link("devices")),
     roundTile(seen),
   ];
@@ -71,13 +71,12 @@ function cloudlets({ peers, status }) {
 }
 
 function longestWaits({ rows }) {
-  const queues = rows.filter((row) => row.wait_min > 0);
   return el("div", { class: "card listing", id: "waits" },
     table([
       ["Longest waits here", (row) => el("a", { href: link("overview", { zone: row.zone, station: row.id }) }, named(row.name))],
       ["Now", (row) => wait(row.wait_min), "figure"],
-    ], queues),
-    !queues.length && el("p", { class: "empty quiet" }, rows.length ? "No station has a queue." : "No live waits here."));
+    ], rows),
+    !rows.length && el("p", { class: "empty quiet" }, "No live waits here."));
 }
 
 export async function overview(seen, params) {
