@@ -12,7 +12,7 @@ NOT_SCORED = "The fleet has too few charges to score the model on."
 def rounds(result: DemoResult) -> Table:
     rows = [
         (
-            str(each.round + 1),
+            str(each.round),
             str(each.cohort_size),
             str(each.visits_matched),
             each.battery_verdict or "needs the train extra",

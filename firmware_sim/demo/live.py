@@ -7,6 +7,9 @@ from random import Random
 from msgspec.structs import replace
 
 from agent.inputs.events import ClaimStation, Reading
+from agent.reporting import Reporting
+from agent.station.core import StationCore
+from agent.vehicle.core import VehicleCore
 from common.schedule import DAY_S
 from common.shell import Shell
 from firmware_sim.demo.driver import Driver
@@ -29,6 +32,9 @@ class LiveTown:
         now, sites = self._stage.now, self._stage.founding.sites
         fleet.jump_to(now + (RUSH_HOUR_S - now) % DAY_S)
         fleet.end_scenario()
+        devices: list[StationCore | VehicleCore] = [*fleet.stations, *fleet.vehicles]
+        for device in devices:
+            device.add(Reporting(device.context, device.gate.verdicts))
         self._banks = {
             station: [
                 BusyBank(self._stage.shells[station], site, index, rng)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from common.version import VERSION
 from tests.support import readme
 from tests.support.browser import ODD_NAME, PHONE, chromium, visiting
 from tests.support.demo import check_result, fetch, serving
@@ -84,7 +85,8 @@ def test_both_pages_answer_a_claim_goes_out_and_sigterm_ends_it_cleanly(small_to
     demo, result = small_town
     driver, operator = result["pages"]["driver"], result["pages"]["operator"]
     assert fetch(driver) != fetch(operator)
-    assert json.loads(fetch(f"{operator}healthz"))["healthy"]
+    devices = json.loads(fetch(f"{operator}api/devices"))["rows"]
+    assert [each["version"] for each in devices] == [VERSION] * (6 + 4)
 
     def car():
         return json.loads(fetch(f"{driver}api/car"))
