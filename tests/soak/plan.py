@@ -20,7 +20,7 @@ BUSY_UNTIL = 0.34
 STORM_UNTIL = 0.6
 KILLS_PER_STORM = 6
 # Messages a second. The lower one stays under the rate at which a broker shuts a device out.
-FLOOD_RATES = (3000, 400)
+FLOOD_RATES = (5000, 800)
 
 
 class Kill(NamedTuple):

@@ -176,12 +176,17 @@ class Soak:
         town, referee, last = self._town, self._referee, len(self._rounds) - 1
         referee.check_memory(self._gauge.readings)
         referee.counts["flood messages"] = self._flooder.sent
+        statuses = (town[cloudlet].status() for cloudlet in CLOUDLETS if cloudlet in SPARED)
+        dropped = sum(sum(status["dropped"].values()) for status in statuses)
+        referee.counts["messages that the spared cloudlets dropped"] = dropped
+        referee.require(dropped > self._flooder.sent / 100, "the floods hardly reached a cloudlet")
         referee.counts["blocks"] = town.agreed_height()
         for order in self._orders:
             # By the round that it ended in, as one sent just before a storm is held up by that.
             referee.note_order(min(last, self._schedule.period(sum(order[:2])) - 1), order)
         for daemon in (town[member] for member in MEMBERS):
             referee.counts["certificates renewed"] += daemon.logged("renewed its certificate")
+            referee.counts["times that a broker shut the flooder out"] += daemon.logged("shut out")
             referee.require(daemon.stop() == 0, f"{daemon.id} did not stop in good order")
         for cloudlet in CLOUDLETS:
             verifying = cli("ledger", "verify", path := town[cloudlet].folder / "ledger.sqlite")
