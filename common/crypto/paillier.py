@@ -23,7 +23,7 @@ from common.sequences import chunks
 
 MIN_KEY_BITS = 2048
 MAX_KEY_BITS = 4096
-# Each further bit doubles the table, which at 8 takes 45 MB for a 3072-bit key.
+# On a device. Each further bit doubles the table, which at 8 takes 45 MB for a 3072-bit key.
 MAX_WINDOW_BITS = 8
 
 
@@ -153,14 +153,16 @@ class Encryptor:
 _in_use: WeakValueDictionary[mpz, Encryptor] = WeakValueDictionary()
 
 
-def encryptor_for(key: PublicKey, encryptions: int) -> Encryptor:
+def encryptor_for(
+    key: PublicKey, encryptions: int, max_window_bits: int = MAX_WINDOW_BITS
+) -> Encryptor:
     """The cheapest table for this much work, or a larger one that this process already holds.
 
     The table is freed once no caller refers to it.
     """
     # Building one entry costs about twice as much as using one.
     window_bits = min(
-        range(1, MAX_WINDOW_BITS + 1), key=lambda bits: (2 * (2**bits - 1) + encryptions) / bits
+        range(1, max_window_bits + 1), key=lambda bits: (2 * (2**bits - 1) + encryptions) / bits
     )
     encryptor = _in_use.get(key.randomiser_base)
     if encryptor is None or encryptor.window_bits < window_bits:

@@ -32,6 +32,8 @@ from firmware_sim.stage import open_stage
 
 # Finer than this adds time, and no accuracy that a table's own digits would show.
 FRACTION_BITS = range(22, 11, -1)
+# More than a device allows: up to 150 MB with a 3072-bit key, for a fifth off each encryption.
+MAX_WINDOW_BITS = 10
 _PRODUCTS = {"charger": Product("ccs2", 0.0, 50.0), "fuel": Product("e10", 0.0)}
 
 Tables = Mapping[Party, PartyTable]
@@ -150,8 +152,10 @@ async def fit(
     encryptions = sum(
         len(tables[p].ids) * layout.receipt_ciphertexts(p) for p in schema.parties[1:]
     )
+    if "fuel" in tables:
+        encryptions += len(tables["fuel"].ids) * layout.row_ciphertexts("charger")
     # Held to the end, so that every party uses this table instead of building its own.
-    _shared_table = encryptor_for(layout.key, encryptions)
+    _shared_table = encryptor_for(layout.key, encryptions, MAX_WINDOW_BITS)
     with tempfile.TemporaryDirectory() as folder:
         records, model = await _run_round(founding, tables, broker, Path(folder))
 

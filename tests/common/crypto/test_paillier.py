@@ -42,7 +42,7 @@ def test_phe_decrypts_the_fast_path(keypair, encryptor, plaintext):
     assert phe_decrypt(keypair, encryptor.encrypt(plaintext)) == plaintext
 
 
-@pytest.mark.parametrize("window_bits", [1, 3, 5, 8])
+@pytest.mark.parametrize("window_bits", [1, 3, 5, 9])
 def test_the_table_gives_the_textbook_ciphertext(keypair, monkeypatch, window_bits):
     key, exponent = keypair[0], 3**646
     asked = []
@@ -118,3 +118,4 @@ def test_a_table_is_shared_while_held_and_then_freed(keypair):
     gc.collect()
     assert watched() is None
     assert encryptor_for(keypair[0], 5).window_bits <= 2
+    assert encryptor_for(keypair[0], 10**6, max_window_bits=3).window_bits == 3
