@@ -5,23 +5,26 @@ from functools import partial
 from types import ModuleType
 
 from benchmarks.inputs import SEED
-from benchmarks.measure import best_of_three
+from benchmarks.measure import best_in_turn
 from benchmarks.peers import optional
 from benchmarks.report import print_table
 from common.crypto import oprf
+from common.sequences import chunks
 
-IDS = 10_000
+# A car's query, and a large `fit`.
+SIZES = (30, 10_000)
 
 
 def ours(asked: list[str], held: list[str]) -> set[str]:
     key = oprf.random_scalar()
     tags = {oprf.evaluate_directly(key, each.encode()) for each in held}
-
-    def output(identifier: bytes) -> bytes:
-        factor, blinded = oprf.blind(identifier)
-        return oprf.unblind(identifier, factor, oprf.evaluate(key, blinded))
-
-    return {each for each in asked if output(each.encode()) in tags}
+    factors, points = zip(*(oprf.blind(each.encode()) for each in asked), strict=True)
+    answers = chunks(oprf.evaluate(key, b"".join(points)), oprf.POINT_BYTES)
+    return {
+        each
+        for each, factor, answer in zip(asked, factors, answers, strict=True)
+        if oprf.unblind(each.encode(), factor, answer) in tags
+    }
 
 
 def openmined(psi: ModuleType, asked: list[str], held: list[str]) -> set[str]:
@@ -33,17 +36,14 @@ def openmined(psi: ModuleType, asked: list[str], held: list[str]) -> set[str]:
 
 
 def run() -> None:
-    rng, everyone = random.Random(SEED), [f"visit {number}" for number in range(2 * IDS)]
-    asked, held = rng.sample(everyone, IDS), rng.sample(everyone, IDS)
-    sides = {"CloudletChain": ours}
+    sides, rng, rows = {"CloudletChain": ours}, random.Random(SEED), []
     if psi := optional("private_set_intersection.python"):
         sides["openmined.psi"] = partial(openmined, psi)
-    seconds = {}
-    for name, intersect in sides.items():
-        found, seconds[name] = best_of_three(intersect, asked, held)
-        assert found == set(asked) & set(held), name
-    print_table(
-        f"alignment: {IDS:,} ids a side",
-        ("", "CPU s", "Over ours"),
-        ((name, each, each / seconds["CloudletChain"]) for name, each in seconds.items()),
-    )
+    for size in SIZES:
+        everyone = [f"visit {number}" for number in range(2 * size)]
+        asked, held = rng.sample(everyone, size), rng.sample(everyone, size)
+        timings = best_in_turn(*(partial(each, asked, held) for each in sides.values()))
+        for name, (found, seconds) in zip(sides, timings, strict=True):
+            assert found == set(asked) & set(held), name
+            rows.append((f"{size:,}", name, 1000 * seconds, seconds / timings[0][1]))
+    print_table("alignment", ("Ids a side", "", "CPU ms", "Over ours"), rows)

@@ -3,9 +3,10 @@
 import json
 import tempfile
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -21,7 +22,7 @@ from agent.battery.training.dp_sgd import run_job
 from agent.battery.training.export import graph_of
 from agent.battery.training.transformer import HealthTransformer, losses
 from benchmarks.inputs import SEED
-from benchmarks.measure import best_of_three, run_command, timed
+from benchmarks.measure import best_in_turn, run_command, timed
 from benchmarks.report import print_table
 from common.battery.health import HealthModel, shipped_health_model
 from common.battery.published import bytes_of
@@ -36,7 +37,9 @@ from common.battery.windows import SIZES, SMALL, Size, discharged_of
 from firmware_sim.battery.corpus import Corpus, generated
 from tests.support.battery import a_charge
 
-CALLS, TRIALS = 300, 1000
+CALLS, MANY_WINDOWS, TRIALS = 100, 256, 1000
+
+Row = tuple[str, float, float, float]
 
 
 def _windows(size: Size, count: int) -> tuple[Floats, Floats]:
@@ -44,15 +47,26 @@ def _windows(size: Size, count: int) -> tuple[Floats, Floats]:
     return Corpus([(1.0, list(generated(50, size, rng)))], size).draw(count, rng)
 
 
-def _inference(size: Size) -> tuple[str, float, float, float]:
-    eager, patches = HealthTransformer(size).eval(), size.inputs(_windows(size, 1)[0])
+def _inference(size: Size) -> Iterator[Row]:
+    """One window is the network alone. Many go through `read`, with its range check."""
+    eager, windows = HealthTransformer(size).eval(), _windows(size, MANY_WINDOWS)[0]
     model = HealthModel(size, graph_of(size), eager.weights(), shipped_health_model().known_range)
-    with torch.inference_mode():
-        tensor = torch.from_numpy(patches)
-        theirs, their_s = best_of_three(lambda: [eager(tensor) for _ in range(CALLS)])
-    ours, our_s = best_of_three(lambda: [model.run(patches) for _ in range(CALLS)])
-    assert np.allclose(ours[0][0], theirs[0][0].numpy(), atol=1e-4)
-    return f"One window, {size.name}", 1000 * our_s / CALLS, 1000 * their_s / CALLS, their_s / our_s
+    one = size.inputs(windows[:1])
+    one_tensor, all_tensor = map(torch.from_numpy, (one, size.inputs(windows)))
+    for name, calls, sides in (
+        ("One window", CALLS, (partial(model.run, one), partial(eager, one_tensor))),
+        (f"{MANY_WINDOWS} windows", 1, (partial(model.read, windows), partial(eager, all_tensor))),
+    ):
+        with torch.inference_mode():
+            (ours, our_s), (theirs, their_s) = best_in_turn(
+                *(partial(_repeated, side, calls) for side in sides)
+            )
+        assert np.allclose(ours[1], theirs.health.numpy(), atol=2e-3 if size.is_quantised else 1e-5)
+        yield f"{name}, {size.name}", 1000 * our_s / calls, 1000 * their_s / calls, their_s / our_s
+
+
+def _repeated(call: Callable[[], Any], times: int) -> Any:
+    return [call() for _ in range(times)][-1]
 
 
 def _stock_round(windows: Floats, health: Floats) -> None:
@@ -72,15 +86,16 @@ def _stock_round(windows: Floats, health: Floats) -> None:
         optimiser.step()
 
 
-def _step(count: int) -> tuple[str, float, float, float]:
+def _step(count: int) -> Row:
     data, terms = _windows(SMALL, count), DEFAULT_TERMS
     job = Job(terms, bytes_of(shipped_health_model().weights), *map(bytes_of, data))
-    fault, our_s = best_of_three(
-        lambda: training_fault(run_job(job, noise_multiplier=terms.noise_multiplier), job)
-    )
-    assert fault is None
     with warnings.catch_warnings(action="ignore"):
-        _, their_s = best_of_three(_stock_round, *data)
+        (fault, our_s), (_, their_s) = best_in_turn(
+            lambda: training_fault(run_job(job, noise_multiplier=terms.noise_multiplier), job),
+            partial(_stock_round, *data),
+            rounds=9,
+        )
+    assert fault is None
     per_step = (1000 * each / terms.steps for each in (our_s, their_s))
     return f"An audited step, of {count} windows held", *per_step, their_s / our_s
 
@@ -119,7 +134,8 @@ def _logs() -> Iterator[tuple[str, float, float]]:
 
 def run() -> None:
     torch.set_num_threads(1)
-    rows = [*map(_inference, SIZES.values()), *map(_step, (300, 900))]
+    rows = [row for size in SIZES.values() for row in _inference(size)]
+    rows += map(_step, (300, 900))
     print_table("battery: CPU ms", ("", "CloudletChain", "torch, or stock Opacus", "Ratio"), rows)
     checks = (_noise_checks(50_000, 0.03), _noise_checks(1_200_000, 0.006))
     print_table(

@@ -5,13 +5,15 @@ from functools import reduce
 import numpy as np
 
 from benchmarks.inputs import PARTIES, RIDGE, Regression
-from benchmarks.measure import timed
-from benchmarks.peers import KEY_BITS, Scheme, all_peers
+from benchmarks.measure import best_of_three, timed
+from benchmarks.peers import KEY_BITS, Scheme, ckks_peers, paillier_peers
 from benchmarks.product import run_fit
 from benchmarks.report import print_table
 from common.model.schema import Floats
 
-RECORDS = 1000
+SIZES = (100, 1000, 10_000)
+# Beyond this, one step of a Paillier peer takes minutes.
+MOST_FOR_PAILLIER = 1000
 
 
 def textbook_step(scheme: Scheme, problem: Regression, theta: Floats) -> Floats:
@@ -40,21 +42,27 @@ def steps_needed(problem: Regression) -> int:
     return min(map(steps_at, rates))
 
 
-def run() -> None:
-    problem = Regression.generate(RECORDS)
+def compare(records: int) -> None:
+    problem, is_small = Regression.generate(records), records <= MOST_FOR_PAILLIER
     steps, theta = steps_needed(problem), problem.optimum / 2
-    ours, error = run_fit(problem, "--key-bits", KEY_BITS, repeats=3)
+    ours, error = run_fit(problem, "--key-bits", KEY_BITS, repeats=3 if is_small else 1)
     rows: list[tuple[str | float, ...]] = [("cloudletchain fit", "", "", ours.cpu_s, 1, error)]
-    for scheme in all_peers():
-        gradient, step_s = timed(textbook_step, scheme, problem, theta)
+    clocks = [(scheme, timed) for scheme in paillier_peers() if is_small]
+    for scheme, clock in clocks + [(scheme, best_of_three) for scheme in ckks_peers()]:
+        gradient, step_s = clock(textbook_step, scheme, problem, theta)
         expected = problem.gradient(theta)
         error = float(np.linalg.norm(gradient - expected) / np.linalg.norm(expected))
         assert error < 0.01, scheme.name
         whole_s = steps * step_s
         rows.append((scheme.name, step_s, steps, whole_s, whole_s / ours.cpu_s, error))
     print_table(
-        f"fit: {RECORDS:,} records, {problem.x.shape[1]} features, {KEY_BITS} bits, "
+        f"fit: {records:,} records, {problem.x.shape[1]} features, {KEY_BITS} bits, "
         f"condition number {np.linalg.cond(problem.hessian):.0f}",
         ("", "One step, CPU s", "Steps", "Whole fit, CPU s", "Over ours", "Relative error"),
         rows,
     )
+
+
+def run() -> None:
+    for records in SIZES:
+        compare(records)

@@ -36,6 +36,12 @@ def best_of_three(call: Callable[..., T], *arguments: object) -> tuple[T, float]
     return min((timed(call, *arguments) for _ in range(3)), key=lambda pair: pair[1])
 
 
+def best_in_turn(*calls: Callable[[], T], rounds: int = 5) -> list[tuple[T, float]]:
+    """Each call's best. They take turns, so that a busy spell on the host falls on all alike."""
+    timings = zip(*([timed(call) for call in calls] for _ in range(rounds)), strict=True)
+    return [min(each, key=lambda pair: pair[1]) for each in timings]
+
+
 def run_command(*arguments: object, repeats: int = 1) -> Run:
     """The run with the median CPU time."""
     runs = [_run_once([*COMMAND, *map(str, arguments)]) for _ in range(repeats)]

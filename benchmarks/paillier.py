@@ -14,6 +14,8 @@ from common.crypto.paillier import MAX_WINDOW_BITS, Encryptor, generate_key
 from common.model.schema import Floats
 
 RECORDS = 1000
+# The most that a car has in a round.
+FEW_RECORDS = 30
 SINGLES = 50
 MEMBERS, FAULTS = ("a", "b", "c", "d"), 1
 
@@ -45,6 +47,7 @@ class Ours:
 
 class Milliseconds(NamedTuple):
     product: float
+    small_product: float
     encryption: float
     decryption: float
 
@@ -56,12 +59,13 @@ def run() -> None:
     for scheme in (ours := Ours(), *paillier_peers()):
         singles, encrypt_s = best_of_three(scheme.encrypt, d[:SINGLES])
         product, product_s = best_of_three(scheme.product, x, scheme.encrypt(d))
+        _, small_s = best_of_three(scheme.product, x[:FEW_RECORDS], scheme.encrypt(d[:FEW_RECORDS]))
         decrypted, decrypt_s = best_of_three(scheme.decrypt, singles)
         # Every side rounds alike, so each must be exact.
         assert np.array_equal(decrypted, fixed_point(d[:SINGLES]) / SCALE), scheme.name
         expected = fixed_point(x.T) @ fixed_point(d) / SCALE**2
         assert np.array_equal(scheme.decrypt_product(product), expected), scheme.name
-        seconds = np.array([product_s, encrypt_s / SINGLES, decrypt_s / SINGLES])
+        seconds = np.array([product_s, small_s, encrypt_s / SINGLES, decrypt_s / SINGLES])
         times[scheme.name] = Milliseconds(*1000 * seconds)
 
     def cells(row: Milliseconds) -> list[str]:
@@ -71,6 +75,11 @@ def run() -> None:
     print_table(
         f"paillier: {KEY_BITS} bits, CPU ms (over ours). Our decryption is a committee of "
         f"{len(MEMBERS)}'s; our encryption table took {ours.table_s:.2f} s to build",
-        ("", f"X^T d, {RECORDS:,} x {FEATURES}", "One encryption", "One decryption"),
+        (
+            "",
+            *(f"X^T d, {n:,} x {FEATURES}" for n in (RECORDS, FEW_RECORDS)),
+            "One encryption",
+            "One decryption",
+        ),
         ([name, *cells(row)] for name, row in times.items()),
     )

@@ -2,6 +2,8 @@
 
 import importlib
 from collections.abc import Callable, Iterator
+from functools import reduce
+from operator import add, mul
 from types import ModuleType
 from typing import Any, Protocol
 
@@ -12,8 +14,9 @@ from common.model.layout import Integers
 from common.model.schema import Floats
 
 KEY_BITS = 2048
-# Coarser than `fit`'s 22, and so quicker to raise a ciphertext to.
+# Coarser than `fit`'s 18 to 22, and so quicker to raise a ciphertext to.
 SCALE = 2**16
+CKKS_SLOTS = 2048
 
 
 def optional(module: str) -> ModuleType | None:
@@ -101,35 +104,36 @@ class Heu:
 
 
 class Ckks:
-    """The smallest ring that allows a product and rotations. A ciphertext holds every record."""
+    """The smallest ring that allows a product and rotations. A ciphertext holds 2,048 records."""
 
     name = "TenSEAL CKKS"
 
     def __init__(self, tenseal: ModuleType) -> None:
         context = tenseal.context(
-            tenseal.SCHEME_TYPE.CKKS, 4096, coeff_mod_bit_sizes=[41, 27, 41], n_threads=1
+            tenseal.SCHEME_TYPE.CKKS, 2 * CKKS_SLOTS, coeff_mod_bit_sizes=[41, 27, 41], n_threads=1
         )
         context.global_scale = 2**27
         context.generate_galois_keys()
         self._vector: Callable[[Floats], Any] = lambda v: tenseal.ckks_vector(context, v)
 
     @staticmethod
-    def _padded(values: Floats) -> Floats:
-        """A sum over a power of two takes a quarter of the rotations."""
-        return np.pad(values, (0, 2 ** (len(values) - 1).bit_length() - len(values)))
+    def _parts(values: Floats) -> Floats:
+        """One line a ciphertext. A sum over a power of two takes a quarter of the rotations."""
+        width = min(CKKS_SLOTS, 2 ** (len(values) - 1).bit_length())
+        return np.pad(values, (0, -len(values) % width)).reshape(-1, width)
 
     def encrypt(self, values: Floats) -> Any:
-        return self._vector(self._padded(values))
+        return [self._vector(part) for part in self._parts(values)]
 
     def add(self, first: Any, second: Any) -> Any:
-        return first + second
+        return list(map(add, first, second))
 
     def product(self, x: Floats, encrypted: Any) -> Any:
         # Far quicker than its `matmul`, which rotates once for each record.
-        return [encrypted.dot(self._padded(column)) for column in x.T]
+        return [[reduce(add, map(mul, encrypted, self._parts(each))).sum_()] for each in x.T]
 
     def decrypt(self, encrypted: Any) -> Floats:
-        return np.array(encrypted.decrypt())
+        return np.concatenate([each.decrypt() for each in encrypted])
 
     def decrypt_product(self, product: Any) -> Floats:
         return np.concatenate([self.decrypt(each) for each in product])
@@ -142,7 +146,6 @@ def paillier_peers() -> Iterator[Scheme]:
         yield from (Heu(heu, variant) for variant in ("ZPaillier", "IPCL"))
 
 
-def all_peers() -> Iterator[Scheme]:
-    yield from paillier_peers()
+def ckks_peers() -> Iterator[Scheme]:
     if tenseal := optional("tenseal"):
         yield Ckks(tenseal)
