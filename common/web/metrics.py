@@ -57,8 +57,8 @@ FIGURES = (
     Figure("has_quorum", "has_quorum", "1 while enough cloudlets are heard to make a block"),
     Figure("pooled_transactions", "pooled", "Transactions that wait for a block"),
     Figure("held_uploads", "uploads", "Uploads held for the open round"),
-    Figure("devices_reported", "devices.reported", "Devices that it has ever had a report from"),
-    Figure("devices_blocked", "devices.blocked", "Devices whose uploads a failed audit blocks"),
+    Figure("reported_devices", "devices.reported", "Devices that it has ever had a report from"),
+    Figure("blocked_devices", "devices.blocked", "Devices whose uploads a failed audit blocks"),
 )
 
 

@@ -27,7 +27,7 @@ def test_blocked_devices_are_counted_until_they_are_cleared(cloudlet):
     cloudlet.receive("vehicle-02", DeviceReport(VERSION, None))
     assert counts(cloudlet) == {"reported": 3, "blocked": 2}
     cloudlet.receive("vehicle-01", DeviceReport(VERSION, None))
-    assert b"cloudletchain_devices_blocked 1.0" in exposition(cloudlet.core.status(), Latencies())
+    assert b"cloudletchain_blocked_devices 1.0" in exposition(cloudlet.core.status(), Latencies())
 
 
 def test_every_check_can_be_reported(cloudlet):
