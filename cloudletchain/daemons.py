@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import typer
 
@@ -93,12 +93,8 @@ def import_visits(
     stations: Annotated[
         list[Path] | None, typer.Option(help="Says where the log's charge points are; repeatable.")
     ] = None,
-    date_order: Annotated[
-        Literal["dmy", "mdy"] | None, typer.Option(help="For a log whose dates read both ways.")
-    ] = None,
-    timezone: Annotated[
-        str | None, typer.Option(help="The zone of times with no offset: the layout's, or UTC.")
-    ] = None,
+    date_order: options.DateOrder = None,
+    timezone: options.Timezone = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Load a running agent's own past visits from a log. None ever counts twice."""

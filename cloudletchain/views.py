@@ -12,10 +12,7 @@ from rich.text import Text
 if TYPE_CHECKING:
     from agent.vehicle.ranking import Entry, RankedList
     from common.battery.life import Life
-    from firmware_sim.demo.run import DemoResult
     from firmware_sim.fit.run import FitResult
-
-DEMO_ENTRIES_PER_KIND = 4
 
 
 def plain_table(title: str, *headers: str, text_columns: int = 1) -> Table:
@@ -40,108 +37,65 @@ def life_in_words(life: "Life") -> str:
     return f"{median} ({low} to {high})"
 
 
-def _described(entry: "Entry", *, with_id: bool) -> Text:
+def purchase_in_words(entry: "Entry") -> str:
     product = entry.product
     what = f"{product.name} {product.power_kw:g} kW" if product.power_kw else product.name
-    notes = [what, f"+{entry.range_gained_km:.0f} km", f"{entry.age_s:.0f} s old"]
+    return f"{what}, +{entry.range_gained_km:.0f} km"
+
+
+def best_of_each_kind(entries: Sequence["Entry"], per_kind: int) -> dict[int, "Entry"]:
+    """By rank."""
+    seen, best = Counter[str](), {}
+    for rank, entry in enumerate(entries, 1):
+        seen[entry.kind] += 1
+        if seen[entry.kind] <= per_kind:
+            best[rank] = entry
+    return best
+
+
+def parts_of(entry: "Entry") -> dict[str, str]:
+    """By heading."""
+    costs = entry.costs
+    return {
+        "Drive\nmin": f"{entry.drive_min:.0f}",
+        "Wait\nmin": f"{entry.wait_min:.0f}",
+        "Stop\nmin": f"{entry.service_min:.0f}",
+        "Energy\ncost": f"{costs.energy:.2f}",
+        "Fees\ncost": f"{costs.fees + costs.parking:.2f}",
+        "Time\ncost": f"{costs.driving + costs.waiting + costs.service:.2f}",
+        "Total\ncost": f"{costs.total:.2f}",
+        "Per\n100 km": f"{100 * entry.cost_per_km:.2f}",
+    }
+
+
+def _described(entry: "Entry", *, with_id: bool) -> Text:
+    notes = [purchase_in_words(entry), f"{entry.age_s:.0f} s old"]
     notes += [entry.station_id] * with_id + ["uses the reserve"] * entry.uses_reserve
     return Text.assemble(entry.station, (f"\n{', '.join(notes)}", "dim"))
 
 
-def _entries(title: str, entries: Sequence["Entry"], per_kind: int, *, with_ids: bool) -> Table:
-    minutes = ("Drive\nmin", "Wait\nmin", "Stop\nmin")
-    money = ("Energy\ncost", "Fees\ncost", "Time\ncost", "Total\ncost", "Per\n100 km")
-    table = plain_table(title, "#", "Station", *minutes, *money, text_columns=2)
-    shown: Counter[str] = Counter()
-    for rank, entry in enumerate(entries, 1):
-        shown[entry.kind] += 1
-        if shown[entry.kind] > per_kind:
-            continue
-        costs = entry.costs
-        time_cost = costs.driving + costs.waiting + costs.service
+def entries_table(
+    title: str, entries: Sequence["Entry"], per_kind: int, *, with_ids: bool
+) -> Table:
+    headers = parts_of(entries[0]) if entries else ()
+    table = plain_table(title, "#", "Station", *headers, text_columns=2)
+    for rank, entry in best_of_each_kind(entries, per_kind).items():
+        *parts, per_100_km = parts_of(entry).values()
         table.add_row(
-            str(rank),
-            _described(entry, with_id=with_ids),
-            *(f"{each:.0f}" for each in (entry.drive_min, entry.wait_min, entry.service_min)),
-            *(
-                f"{each:.2f}"
-                for each in (costs.energy, costs.fees + costs.parking, time_cost, costs.total)
-            ),
-            Text(f"{100 * entry.cost_per_km:.2f}", "bold"),
+            str(rank), _described(entry, with_id=with_ids), *parts, Text(per_100_km, "bold")
         )
     return table
 
 
 def ranked_view(ranked: "RankedList", per_kind: int) -> Iterator[RenderableType]:
     if ranked.ranked:
-        yield _entries("Cheapest first", ranked.ranked, per_kind, with_ids=True)
+        yield entries_table("Cheapest first", ranked.ranked, per_kind, with_ids=True)
     else:
         yield Text("No station to recommend.")
     if ranked.excluded:
         yield Text(f"Left out: {counts_in_words(ranked.excluded)}.")
     if not ranked.live:
         yield Text("Not every zone could be reached: see each offer's age.", "yellow")
-
-
-def _batteries(result: "DemoResult") -> Table:
-    title = "Batteries, and their life left with its 80 % interval"
-    table = plain_table(title, "Car", "Health", "Truly", "Kilometres", "Months", "Epsilon")
-    for each in result.batteries:
-        report = each.report
-        table.add_row(
-            each.car,
-            report.state if report.soh is None else f"{report.soh:.1%}",
-            f"{each.true_soh:.1%}",
-            *(life_in_words(life) if life else "-" for life in (report.rul_km, report.rul_months)),
-            f"{report.training.epsilon_spent if report.training else 0:.1f}",
-        )
-    return table
-
-
-def demo_view(result: "DemoResult") -> Iterator[RenderableType]:
-    for when, entries in (("before", result.ranked_before), ("after", result.ranked)):
-        title = f"A hybrid's best chargers and pumps, {when} learning"
-        yield _entries(title, entries, DEMO_ENTRIES_PER_KIND, with_ids=False)
-    if result.excluded:
-        yield Text(f"Left out: {counts_in_words(result.excluded)}.\n")
-
-    rounds = plain_table("Rounds", "Round", "Cars in cohort", "Visits matched", "Battery model")
-    for each in result.round_summaries:
-        rounds.add_row(
-            str(each.round + 1),
-            str(each.cohort_size),
-            str(each.visits_matched),
-            each.battery_verdict or "needs the train extra",
-        )
-    yield rounds
-    if (accuracy := result.charging_time_error_min) is None:
-        yield Text("The fleet has too few charges to score the model on.\n")
-    else:
-        title = f"Mean error in charging time, on {accuracy.visits:,} later visits"
-        errors = plain_table(title, "Minutes off", "By itself", "With each car's own habit")
-        for name, *minutes in (
-            ("Nameplate power", accuracy.nameplate),
-            ("The private model", accuracy.private_without_habit, accuracy.private),
-            ("The same model on pooled data", accuracy.pooled_without_habit, accuracy.pooled),
-        ):
-            errors.add_row(name, *(f"{each:.1f}" for each in minutes))
-        yield errors
-
-    yield _batteries(result)
-    spent = result.privacy
-    yield Text(
-        f"Privacy: {result.key_bits}-bit Paillier; epsilon {spent.epsilon_per_visit:.1f} for each "
-        f"visit at delta {spent.delta:g}, and {spent.epsilon_all_visits:.0f} for all "
-        f"{spent.visits_used} of this car's visits at once."
-    )
-    yield Text(
-        f"Ledger: {result.height} blocks after genesis, up to {result.head[:16]}, held by "
-        f"{len(result.ledgers)} cloudlets. To check one:\n"
-        f"cloudletchain ledger verify {result.ledgers[0]}"
-    )
-    yield from map(Text, result.provenance)
-    if result.skipped:
-        yield Text(f"Rows skipped: {counts_in_words(result.skipped)}.")
 
 
 def fit_view(result: "FitResult") -> Iterator[RenderableType]:

@@ -1,6 +1,5 @@
 """The demo's report."""
 
-from collections import Counter
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
@@ -11,6 +10,7 @@ from cloudlet.chain.store import read_ledger
 from cloudletchain.demo import plots, tables
 from cloudletchain.reports.markup import Html, Table, bullets, element, joined, page, table
 from cloudletchain.reports.plots import image
+from cloudletchain.views import best_of_each_kind, parts_of, purchase_in_words
 from firmware_sim.demo.run import DemoResult
 from firmware_sim.scenario import Scenario
 
@@ -18,44 +18,20 @@ TEMPLATE = Path(__file__).with_name("page.html")
 MOST_BLOCKS = 20
 
 
-def _best_of_each_kind(entries: Sequence[Entry]) -> dict[int, Entry]:
-    """By rank."""
-    seen, best = Counter[str](), {}
-    for rank, entry in enumerate(entries, 1):
-        seen[entry.kind] += 1
-        if seen[entry.kind] <= tables.ENTRIES_PER_KIND:
-            best[rank] = entry
-    return best
-
-
 def _ranked(title: str, entries: Sequence[Entry], before: Sequence[Entry] = ()) -> Html:
     earlier = {entry.station_id: (rank, entry) for rank, entry in enumerate(before, 1)}
 
-    def beside(figure: str, former: str) -> str:
-        return figure if former == figure else f"{figure}\nwas {former}"
+    def beside(figure: object, former: object) -> str:
+        return str(figure) if former == figure else f"{figure}\nwas {former}"
 
     rows = []
-    for rank, entry in _best_of_each_kind(entries).items():
+    for rank, entry in best_of_each_kind(entries, tables.ENTRIES_PER_KIND).items():
         former_rank, former = earlier.get(entry.station_id, (rank, entry))
-        product, costs = entry.product, entry.costs
-        what = f"{product.name} {product.power_kw:g} kW" if product.power_kw else product.name
-        rows.append(
-            (
-                beside(str(rank), str(former_rank)),
-                f"{entry.station}\n{what}, +{entry.range_gained_km:.0f} km",
-                f"{entry.drive_min:.0f}",
-                beside(f"{entry.wait_min:.0f}", f"{former.wait_min:.0f}"),
-                beside(f"{entry.service_min:.0f}", f"{former.service_min:.0f}"),
-                f"{costs.energy:.2f}",
-                f"{costs.fees + costs.parking:.2f}",
-                f"{costs.driving + costs.waiting + costs.service:.2f}",
-                f"{costs.total:.2f}",
-                element("b", f"{100 * entry.cost_per_km:.2f}"),
-            )
-        )
-    minutes = ("Drive\nmin", "Wait\nmin", "Stop\nmin")
-    money = ("Energy\ncost", "Fees\ncost", "Time\ncost", "Total\ncost", "Cost\nper 100 km")
-    return table(Table(title, ("Rank", "Station", *minutes, *money), rows, text_columns=2))
+        parts = map(beside, parts_of(entry).values(), parts_of(former).values())
+        station = f"{entry.station}\n{purchase_in_words(entry)}"
+        rows.append((beside(rank, former_rank), station, *parts))
+    headers = parts_of(entries[0]) if entries else ()
+    return table(Table(title, ("Rank", "Station", *headers), rows, text_columns=2))
 
 
 def _blocks(result: DemoResult) -> Html:
@@ -97,7 +73,8 @@ def _figures(result: DemoResult) -> Html:
 
 def page_of(result: DemoResult, scenario: Scenario) -> str:
     car, spent, accuracy = result.reading, result.privacy, result.charging_time_error_min
-    town = plots.town(car, scenario.sites, _best_of_each_kind(result.ranked))
+    numbered = best_of_each_kind(result.ranked, tables.ENTRIES_PER_KIND)
+    town = plots.town(car, scenario.sites, numbered)
     return page(
         "CloudletChain: a town learns where to charge",
         TEMPLATE,

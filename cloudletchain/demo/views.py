@@ -7,7 +7,7 @@ from rich.text import Text
 
 from cloudletchain.demo import tables
 from cloudletchain.reports.markup import Table
-from cloudletchain.views import _entries, plain_table
+from cloudletchain.views import entries_table, plain_table
 from firmware_sim.demo.run import DemoResult
 
 
@@ -21,7 +21,7 @@ def _shown(table: Table) -> RenderableType:
 def demo_view(result: DemoResult) -> Iterator[RenderableType]:
     for when, entries in (("before", result.ranked_before), ("after", result.ranked)):
         title = f"A hybrid's best chargers and pumps, {when} learning"
-        yield _entries(title, entries, tables.ENTRIES_PER_KIND, with_ids=False)
+        yield entries_table(title, entries, tables.ENTRIES_PER_KIND, with_ids=False)
     yield from (Text(f"{each}\n") for each in tables.left_out(result))
     yield _shown(tables.rounds(result))
     if (accuracy := result.charging_time_error_min) is None:
