@@ -38,7 +38,10 @@ def _break_daemons():
         tick(core, now)
 
     def dwell_on_the_flooder(core, topic, *rest, **options):
-        if topic.endswith(f"/{FLOODER}"):
+        # For a while only, or no upload would ever be acknowledged, and so none could be lost.
+        if topic.endswith(
+            f"/{FLOODER}"
+        ) and time.time() < core.context.federation.schedule.closes_at(0):
             time.sleep(0.25)
         return receive(core, topic, *rest, **options)
 
