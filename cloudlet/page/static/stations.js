@@ -7,7 +7,7 @@ const STATES = {
   silent: ["No offers", "bad"],
   open: ["Open", "good"],
   closed: ["Closed", "quiet"],
-  elsewhere: ["Served elsewhere", "quiet hollow"],
+  elsewhere: ["Elsewhere", "quiet hollow"],
   vacant: ["Not enrolled", "quiet hollow"],
 };
 
