@@ -17,6 +17,7 @@ NAMES = (
     "lists",
     "ledger",
     "scale",
+    "operator_page",
     "battery",
     "ocpp",
     "car",

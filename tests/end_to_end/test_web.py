@@ -90,6 +90,7 @@ def test_each_role_is_healthy_and_gives_its_metrics(town):
         assert figures["process_resident_memory_bytes"] > 1e7
         eventually(lambda each=daemon: scrape(each).get("latency_seconds_count tick_delay"))
         assert status["web"] == f"http://{daemon.port}/"
+    eventually(lambda: api(town.cloudlet, "devices?state=heard")["total"] == 2)
     figures = scrape(town.car)
     assert figures["latency_seconds_bucket +Inf recommend"] > 0
     assert (figures["audit_blocked"], figures["visit_epsilon"]) == (0, pytest.approx(4, abs=0.01))
