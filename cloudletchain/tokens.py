@@ -8,7 +8,8 @@ from typing import Literal
 
 import msgspec
 
-from common.brokers import Address
+from common import mqtt
+from common.brokers import Address, Broker
 from common.config import read_file
 from common.digests import Digest, digest_of
 from common.errors import InputError
@@ -59,6 +60,11 @@ def read_token(path: Path) -> Token:
     if check != digest_of(packed)[:CHECK_BYTES]:
         raise InputError(f"{source}: the token is cut short or altered; copy it again")
     try:
-        return msgspec.msgpack.decode(packed, type=Token)
-    except ValueError as error:
+        token = msgspec.msgpack.decode(packed, type=Token)
+        for address in token.brokers.values():
+            Broker.at(address)
+        mqtt.tls_context(token.root_certificate, token.guest)
+    # Anyone can make its check digits, and the errors for damaged certificates share no base.
+    except Exception as error:
         raise InputError(f"{source}: this release cannot read the token: {error}") from None
+    return token

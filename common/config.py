@@ -104,7 +104,7 @@ def load_identity(path: Path) -> Identity:
 def load_credential(path: Path) -> Credential:
     try:
         return Credential.from_pem(read_secret(path))
-    except (ValueError, TypeError):
+    except ValueError:
         raise InputError(f"{path}: it does not hold a key and its certificate, in PEM") from None
 
 

@@ -55,8 +55,15 @@ class Credential(Record, frozen=True, array_like=True):
     @classmethod
     def from_pem(cls, pem: bytes) -> "Credential":
         """Raises ValueError."""
-        key = serialization.load_pem_private_key(pem, None)
-        chain = (each.public_bytes(Encoding.DER) for each in x509.load_pem_x509_certificates(pem))
+        try:
+            key = serialization.load_pem_private_key(pem, None)
+            certificates = x509.load_pem_x509_certificates(pem)
+            # The library parses these only once they are asked for.
+            _ = certificates[0].public_key(), certificates[0].subject
+        # Its errors for damaged bytes share no base.
+        except Exception as error:
+            raise ValueError("it is not a key with its certificate") from error
+        chain = (each.public_bytes(Encoding.DER) for each in certificates)
         return cls(key.private_bytes(Encoding.DER, PrivateFormat.PKCS8, NoEncryption()), (*chain,))
 
     def pem(self) -> bytes:
@@ -73,9 +80,8 @@ class Credential(Record, frozen=True, array_like=True):
         return self.certificate.not_valid_after_utc.timestamp()
 
     def names(self, member: str) -> bool:
-        certificate = self.certificate
-        has_key = certificate.public_key() == _private(self.key).public_key()
-        return has_key and certificate.subject == _name(member)
+        certificate, key = self.certificate, serialization.load_der_private_key(self.key, None)
+        return certificate.public_key() == key.public_key() and certificate.subject == _name(member)
 
     def is_valid(self, root: bytes, member: str, host: str | None, now: float) -> bool:
         """As a client's, and with a `host`, as a broker's there."""

@@ -19,6 +19,7 @@ from common.ledger import messages as ledger_messages
 from common.ledger.blocks import Genesis
 from common.ledger.transactions import Revoke
 from common.messages import AuditClear, BatteryModelRequest, Streams, Upload, UploadsRequest
+from common.reports import DeviceReport
 from common.state import Write
 from tests.fuzz.cores import TOWN, founding
 from tests.support.federation import NOON, Bench, signed
@@ -86,6 +87,7 @@ class Recording:
         self._send("vehicle-1", ledger_messages.Application("a" * 32, van.id, *joining))
         self._send("vehicle-1", ledger_messages.CertificateRequest("cloudlet-1", point))
         self._send("operator", ledger_messages.Submission((ledger.sign(Revoke("van-2")),)))
+        self._send("vehicle-1", DeviceReport("1.0", "clipping"))
         self._send("operator", AuditClear("vehicle-1", "a" * 32))
         self._send("operator", AuditClear("station-1", "a" * 32))
         self._send("vehicle-1", BatteryModelRequest("cloudlet-1", bytes(32)))

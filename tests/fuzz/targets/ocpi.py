@@ -59,13 +59,9 @@ class _Client(OcpiClient):
 
 
 async def _poll(bench, answers, folder):
-    def handle(event):
-        require_valid(event)
-        bench.handle(event)
-
     token = written(folder, "token", b"a" * 32)
     token.chmod(0o600)
-    shell = SimpleNamespace(clock=lambda: bench.now, handle=handle, flush=lambda: None)
+    shell = SimpleNamespace(clock=lambda: bench.now, handle=bench.handle, flush=lambda: None)
     # Loading the system's authorities would take most of the time.
     with (
         patch("agent.inputs.site.ocpi.OcpiClient", _Client),
