@@ -21,6 +21,13 @@ def test_no_command_is_left_out():
     assert run_by_nothing(readme.COMMANDS) == []
 
 
+def test_no_block_escapes_under_another_name():
+    """The walk-through runs the one `bash` block whole."""
+    fences = re.findall(r"^ *```(.*)", (REPOSITORY / "README.md").read_text(), re.M)
+    assert [kind for kind in fences[::2] if kind not in ("sh", "toml", "text")] == ["bash"]
+    assert "```bash" in (REPOSITORY / "tests/end_to_end/test_walk_through.py").read_text()
+
+
 def test_one_that_is_left_out_shows():
     block = f"```sh\nmake test && make tea  # new\n{readme.PROGRAM} ledger \\\n  burn\n```"
     assert run_by_nothing(readme.commands_in(block)) == [["make", "tea"], ["ledger", "burn"]]

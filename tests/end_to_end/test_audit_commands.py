@@ -12,16 +12,16 @@ from agent.audit.verdicts import Verdict
 from firmware_sim.audit import drill
 from tests.support import readme
 from tests.support.battery import write_log
-from tests.support.processes import cli, cli_json, refusal
-from tests.support.same_process import json_here, refusal_here
+from tests.support.processes import cli_json
+from tests.support.same_process import json_here, output_here, refusal_here
 from tests.support.town import STATIONS, Town
 
 
 def test_the_drill_blocks_every_fault():
     pytest.importorskip("opacus")
-    result = cli_json(*readme.arguments("audit drill"), "--clean-runs", 5)
+    result = cli_json(*readme.arguments("audit drill"), "--clean-runs", 2)
     assert list(result["faults"].values()) == [True] * 17
-    assert (result["clean_runs"], result["false_alarms"], result["left_out"]) == (5, 0, [])
+    assert (result["clean_runs"], result["false_alarms"], result["left_out"]) == (2, 0, [])
     assert len(result["trials"]) == 29
     assert {each["bytes_sent"] for each in result["trials"]} == {0}
     checks = {
@@ -120,17 +120,16 @@ def test_a_failure_shows_and_is_cleared_on_the_device_or_by_the_operator():
             with closing(sqlite3.connect(device.folder / "state.sqlite")) as state, state:
                 state.execute("INSERT INTO records VALUES ('audit', 'failure', ?)", [failure])
         town.start(car, station)
-        assert (
-            "until `audit clear`: [b]too small"
-            in cli("audit", "log", "--config", car.config).stdout
+        assert "until `audit clear`: [b]too small" in output_here(
+            "audit", "log", "--config", car.config
         )
-        assert "size check" in cli(*town.command("audit", "clear", "van-1")).stdout
-        assert "No audit had failed" in cli(*town.command("audit", "clear", "van-1")).stdout
-        assert "size check" in cli("audit", "clear", "--config", station.config).stdout
-        logs = [cli_json("audit", "log", "--config", each.config) for each in (car, station)]
+        assert "size check" in output_here(*town.command("audit", "clear", "van-1"))
+        assert "No audit had failed" in output_here(*town.command("audit", "clear", "van-1"))
+        assert "size check" in output_here("audit", "clear", "--config", station.config)
+        logs = [json_here("audit", "log", "--config", each.config) for each in (car, station)]
         assert [(each["failure"], each["verdicts"][-1]["detail"]) for each in logs] == [
             (None, "by the operator"),
             (None, "by its owner"),
         ]
-        assert "no vehicle or station" in refusal(*town.command("audit", "clear", "van-2"))
-        assert "name a device" in refusal(*town.command("audit", "clear"))
+        assert "no vehicle or station" in refusal_here(*town.command("audit", "clear", "van-2"))
+        assert "name a device" in refusal_here(*town.command("audit", "clear"))

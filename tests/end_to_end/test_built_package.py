@@ -22,7 +22,8 @@ from tests.support.processes import cli
 pytestmark = pytest.mark.install
 
 PAGE_FILES = {"driver": "agent/vehicle/page/static", "operator": "cloudlet/page/static"}
-PIP = (".venv/bin/pip", "install", "--quiet", "--no-compile")
+PIP = (sys.executable, "-m", "pip", "--python", ".venv/bin/python", "--quiet")
+INSTALL = (*PIP, "install", "--no-compile")
 # So that what is imported twice is compiled once.
 ENVIRONMENT = {name: value for name, value in os.environ.items() if "PYTHON" not in name}
 
@@ -39,8 +40,8 @@ def folder(tmp_path_factory):
 @pytest.fixture(scope="module")
 def from_git(folder):
     """What it prints for a short log that names no users, and its exit status on SIGINT."""
-    run(folder, sys.executable, "-m", "venv", ".venv")
-    run(folder, *PIP, f"git+{REPOSITORY.as_uri()}")
+    run(folder, sys.executable, "-m", "venv", "--without-pip", ".venv")
+    run(folder, *INSTALL, f"git+{REPOSITORY.as_uri()}")
     visits = (
         f"{point},2024-03-14 {hour}:00,2024-03-14 {hour}:40,12"
         for hour in range(10, 22)
@@ -69,8 +70,10 @@ def test_installed_from_git_it_replays_a_short_log_with_no_users_until_ctrl_c(fr
 
 def test_from_the_wheel_the_readmes_first_command_learns_and_serves_both_pages(from_git, folder):
     run(folder, sys.executable, "-m", "build", "--outdir", "dist", REPOSITORY)
-    run(folder, ".venv/bin/pip", "uninstall", "--quiet", "--yes", "cloudletchain")
-    run(folder, *PIP, "--constraint", REPOSITORY / "constraints.txt", *folder.glob("dist/*.whl"))
+    run(folder, *PIP, "uninstall", "--yes", "cloudletchain")
+    run(
+        folder, *INSTALL, "--constraint", REPOSITORY / "constraints.txt", *folder.glob("dist/*.whl")
+    )
     for name in ("Makefile", "pyproject.toml", "constraints.txt"):
         shutil.copy(REPOSITORY / name, folder)
     (folder / ".venv/base").touch()

@@ -13,7 +13,7 @@ BESIDE_THE_REPOSITORY = "../shared/"
 
 def commands_in(text):
     """Each command of each `sh` block, as words. Only this checkout's program loses its name."""
-    blocks = re.findall(r"^ *```(?:sh|bash|shell|console)\n(.*?)```", text, re.M | re.S)
+    blocks = re.findall(r"^ *```sh\n(.*?)```", text, re.M | re.S)
     lines = re.split(r"\n|&&", "".join(blocks).replace("\\\n", " "))
     commands = filter(None, (shlex.split(line, comments=True) for line in lines))
     return [words[1:] if words[0] == PROGRAM else words for words in commands]

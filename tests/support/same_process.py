@@ -8,10 +8,14 @@ from cloudletchain.cli import app
 from common.errors import InputError
 
 
-def json_here(*arguments):
-    result = CliRunner().invoke(app, [*map(str, arguments), "--json"], catch_exceptions=False)
+def output_here(*arguments):
+    result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
     assert result.exit_code == 0, result.stderr
-    return json.loads(result.stdout)
+    return result.stdout
+
+
+def json_here(*arguments):
+    return json.loads(output_here(*arguments, "--json"))
 
 
 def refusal_here(*arguments):
