@@ -1,7 +1,7 @@
 """What a vehicle's or a station's owner sets."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, cast
 
 from msgspec import Meta
 
@@ -64,7 +64,7 @@ class Car(Record, frozen=True):
             raise ValueError("a car needs a plug or a tank")
 
     def inlet_kw(self, product: Product) -> float | None:
-        return next((kw for plug, kw in self.plugs.items() if plug == product.name), None)
+        return self.plugs.get(cast("Plug", product.name))
 
     def connector_for(self, site: Site, peak_kw: float) -> tuple[float, float] | None:
         """The kW of the slowest connector there, and of its inlet, that could give that power."""
@@ -74,10 +74,13 @@ class Car(Record, frozen=True):
         return min(able, default=None)
 
     def may_enter(self, site: Site) -> bool:
-        return site.access.casefold() in ("public", *map(str.casefold, self.access))
+        access = site.access.casefold()
+        return access == "public" or access in map(str.casefold, self.access)
 
     def takes(self, product: Product) -> bool:
-        return product.name in (*self.plugs, *(self.tank.fuels if self.tank else ()))
+        return product.name in self.plugs or (
+            self.tank is not None and product.name in self.tank.fuels
+        )
 
 
 class RoadsConfig(Record, frozen=True):

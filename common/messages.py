@@ -146,6 +146,7 @@ class ListRequest(Message, frozen=True):
 
 class ListReply(ZoneList, frozen=True):
     KIND, ADDRESS, RETAINED, ROUTE = "list-reply", "{m.reply_to}", False, "back"
+    IS_CONFIRMED = False
 
     reply_to: Nonce
 

@@ -30,6 +30,8 @@ def _drained(offer: Offer, bank: int, step: int, arrives_at: float) -> float:
 
 def queue_wait_min(offer: Offer, bank: int, arrives_at: float) -> float:
     """The wait behind running visits and claims."""
+    if not offer.banks[bank].waits_min:
+        return 0.0
     steps = (arrives_at - offer.waits_from) / 60 / WAIT_STEP_MIN
     if steps > WAIT_STEPS - 1:
         return _drained(offer, bank, WAIT_STEPS - 1, arrives_at)

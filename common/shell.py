@@ -1,6 +1,7 @@
 """The asyncio shell: connects one core to its brokers, its SQLite files and the clock."""
 
 import asyncio
+import gc
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -120,6 +121,8 @@ class Shell:
 
     async def run(self) -> None:
         """Run until cancelled, in real time."""
+        # Otherwise each full collection walks all that was imported, for some 20 ms.
+        gc.freeze()
         await race(self._keep_time(), self._keep_alarms(), self.serve())
 
     async def serve(self) -> None:

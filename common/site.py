@@ -104,5 +104,7 @@ class Site(Record, frozen=True):
         return datetime.fromtimestamp(at, ZoneInfo(self.timezone))
 
     def is_open(self, at: float) -> bool:
+        if not self.hours:
+            return True
         local = self.local_time(at)
-        return not self.hours or any(opening.covers(local) for opening in self.hours)
+        return any(opening.covers(local) for opening in self.hours)

@@ -5,9 +5,12 @@ from functools import cached_property
 from itertools import chain
 from typing import Annotated
 
+import numpy as np
 from msgspec import Meta
+from numpy.typing import NDArray
 
 from common.digests import Hashed, digest_of
+from common.geo import Located, on_sphere
 from common.members import Id, Place, Station
 from common.site import Record
 
@@ -74,6 +77,16 @@ class Atlas(Record, frozen=True, dict=True):
     @cached_property
     def station(self) -> dict[str, Station]:
         return {station.id: station for zone in self.zones for station in zone.enrolled}
+
+    @cached_property
+    def _points(self) -> tuple[list[Station], NDArray[np.float64]]:
+        stations = list(self.station.values())
+        return stations, np.array([on_sphere(each) for each in stations])
+
+    def nearest(self, place: Located) -> Station:
+        """There has to be one."""
+        stations, points = self._points
+        return stations[(points @ on_sphere(place)).argmax()]
 
     @cached_property
     def cover(self) -> dict[str, tuple[str, ...]]:

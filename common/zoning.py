@@ -8,7 +8,7 @@ import h3
 import numpy as np
 from numpy.typing import NDArray
 
-from common.geo import distance_km
+from common.geo import distance_km, on_sphere
 from common.members import Place
 from common.zones import MAX_NEIGHBOURS, MAX_STATIONS, MIN_STATIONS, Atlas, ZonePlan
 
@@ -73,9 +73,7 @@ def plan_zones(atlas: Atlas, new: Sequence[Place]) -> tuple[ZonePlan, ...]:
     old = [site for zone in atlas.zones for site in zone.sites.values()]
     sites = [*old, *new]
     cells = [h3.latlng_to_cell(s.latitude, s.longitude, FINEST_RESOLUTION) for s in sites]
-    north, east = np.radians([(site.latitude, site.longitude) for site in sites]).T
-    # On the unit sphere, means and distances need no care at the date line.
-    points = np.c_[np.cos(north) * np.cos(east), np.cos(north) * np.sin(east), np.sin(north)]
+    points = np.array([on_sphere(site) for site in sites])
 
     by_zone, outlying = defaultdict(list), []
     for index, site in enumerate(sites):

@@ -15,7 +15,7 @@ from agent.vehicle.ranking import RankedList, Ranker
 from agent.vehicle.roads import Question, Roads
 from common.context import Context
 from common.errors import InputError
-from common.geo import Located, distance_km
+from common.geo import Located
 from common.site import Record
 
 # A plan's zones are followed for this long after it was last asked for.
@@ -75,8 +75,7 @@ class Adviser:
         federation = self._context.federation
         if not federation.station:
             return ()
-        nearest = min(federation.station.values(), key=lambda station: distance_km(place, station))
-        home = federation.zone[federation.zone_of[nearest.id]]
+        home = federation.zone[federation.zone_of[federation.atlas.nearest(place).id]]
         return tuple(sorted((home.id, *home.neighbours)))
 
     def _with_planned(self, zones: tuple[str, ...]) -> tuple[str, ...]:

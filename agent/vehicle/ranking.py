@@ -2,9 +2,10 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache
+from operator import attrgetter
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -110,7 +111,7 @@ class Ranker:
             self._range_km += reading.fuel_level * car.tank.litres / car.tank.litres_per_km
             litres = (1 - reading.fuel_level) * car.tank.litres
             self._needs["fuel"] = Need(litres, litres, litres / car.tank.litres_per_km)
-        self._own_score = cache(self._score)
+        self._own_score, self._shared_score = cache(self._score), cache(self._score_without_habit)
         self._station_paces: StationPaces = {
             (signed.sender, product.power_kw): score.log_pace
             for signed in self.signed_offers
@@ -128,18 +129,25 @@ class Ranker:
             excluded += Counter({"beyond the reserve": len(entries) - len(keeping_reserve)})
             entries = keeping_reserve
         longest_km = max((entry.range_gained_km for entry in entries), default=0.0)
-        ranked = []
-        for entry in sorted(entries, key=lambda entry: (entry.cost_per_km, entry.station_id)):
-            repeat = entry.total_cost * (longest_km / entry.range_gained_km - 1)
-            ranked.append(replace(entry, repeat_cost=repeat, total_cost=entry.total_cost + repeat))
-        return RankedList(tuple(ranked), dict(excluded), live, roads)
+        entries.sort(key=attrgetter("cost_per_km", "station_id"))
+        for at, entry in enumerate(entries):
+            if repeat := entry.total_cost * (longest_km / entry.range_gained_km - 1):
+                total_cost = entry.total_cost + repeat
+                entries[at] = replace(entry, repeat_cost=repeat, total_cost=total_cost)
+        return RankedList(tuple(entries), dict(excluded), live, roads)
 
     def _best_at(self, signed: Signed[Offer]) -> Entry | str:
         """The station's cheapest product for this car, or why there is none."""
         site = signed.message.site
         if not self.car.may_enter(site):
             return "no access"
-        if not any(self.car.takes(product) for bank in site.banks for product in bank.products):
+        usable = [
+            (index, place, product)
+            for index, bank in enumerate(site.banks)
+            for place, product in enumerate(bank.products)
+            if self.car.takes(product)
+        ]
+        if not usable:
             return "no matching plug or fuel"
         if self._needs[site.kind].range_km < LEAST_GAIN_KM:
             return "already full"
@@ -149,16 +157,22 @@ class Ranker:
             return "no road"
         if drive.road_km > self._range_km:
             return "out of range"
-        entries = self._entries(signed, drive)
-        return min(entries, key=lambda entry: entry.total_cost, default=None) or "closed"
+        best: Entry | None = None
+        for each in usable if site.is_open(self.now + drive.minutes * 60) else ():
+            best = self._entry(signed, drive, *each, to_beat=best) or best
+        return best or "closed"
 
-    def _score(self, kind: Kind, connector_kw: float | None, learned: bool) -> Score:
+    def _score_without_habit(self, kind: Kind, learned: bool) -> Score:
         values = values_of(self.car, kind, self._needs[kind].stored, self.reading)
         theta = self.theta if learned else self.schema.reference
-        log_pace, wait_min = self.schema.score("vehicle", values, theta).tolist()
-        if learned and connector_kw is not None:
-            log_pace += self.history.habit(theta, self._station_paces, connector_kw)
-        return Score(log_pace, wait_min)
+        return Score(*self.schema.score("vehicle", values, theta).tolist())
+
+    def _score(self, kind: Kind, connector_kw: float | None, learned: bool) -> Score:
+        shared = self._shared_score(kind, learned)
+        if not learned or connector_kw is None or not self._station_paces:
+            return shared
+        habit = self.history.habit(self.theta, self._station_paces, connector_kw)
+        return Score(shared.log_pace + habit, shared.wait_min)
 
     def _queue_min(self, signed: Signed[Offer], bank: int, arrives_at: float) -> float:
         ours = self.claimed
@@ -166,58 +180,59 @@ class Ranker:
             return offers.wait_for_claim_min(signed.message, ours.claim)
         return offers.queue_wait_min(signed.message, bank, arrives_at)
 
-    def _entries(self, signed: Signed[Offer], drive: Drive) -> Iterator[Entry]:
-        offer, site = signed.message, signed.message.site
-        need, (road_km, drive_min) = self._needs[site.kind], drive
+    def _entry(
+        self,
+        signed: Signed[Offer],
+        drive: Drive,
+        bank: int,
+        place: int,
+        product: Product,
+        to_beat: Entry | None,
+    ) -> Entry | None:
+        """None if the site will have closed by its turn, or if it is no cheaper."""
+        offer, site, kind = signed.message, signed.message.site, product.kind
+        need, (road_km, drive_min), offered = self._needs[kind], drive, offer.banks[bank]
         arrives_at = self.now + drive_min * 60
-        if not site.is_open(arrives_at):
-            return
         # The two halves of a score only add up under one model.
         learned = offer.model_round == self.model_round
-        for index, (bank, offered) in enumerate(zip(site.banks, offer.banks, strict=True)):
-            queue_min = self._queue_min(signed, index, arrives_at)
-            scores = offered.scores if learned else offered.reference_scores
-            for product, theirs in zip(bank.products, scores, strict=True):
-                if not self.car.takes(product):
-                    continue
-                ours = self._own_score(site.kind, product.power_kw, learned)
-                # The queue knows who has announced themselves; the model, who usually turns up.
-                wait_min = max(queue_min, ours.wait_min + theirs.wait_min)
-                if not site.is_open(arrives_at + wait_min * 60):
-                    continue
-                service_min = predict_service_min(
-                    need.metered,
-                    ours.log_pace + theirs.log_pace,
-                    product.power_kw,
-                    self.car.inlet_kw(product),
-                )
-                costs = offers.stop_costs(
-                    site,
-                    product,
-                    amount=need.metered,
-                    drive_min=drive_min,
-                    wait_min=wait_min,
-                    service_min=service_min,
-                    value_of_time_per_hour=self.car.value_of_time_per_hour,
-                )
-                yield Entry(
-                    station=site.name,
-                    station_id=signed.sender,
-                    kind=site.kind,
-                    latitude=site.latitude,
-                    longitude=site.longitude,
-                    bank=index,
-                    product=product,
-                    amount=need.metered,
-                    range_gained_km=need.range_km,
-                    distance_km=road_km,
-                    drive_min=drive_min,
-                    wait_min=wait_min,
-                    service_min=service_min,
-                    costs=costs,
-                    total_cost=costs.total,
-                    cost_per_km=costs.total / need.range_km,
-                    age_s=max(0.0, self.now - signed.sent_at),
-                    model_round=self.model_round if learned else REFERENCE_MODEL,
-                    uses_reserve=road_km > self._range_km - self.car.reserve_km,
-                )
+        theirs = (offered.scores if learned else offered.reference_scores)[place]
+        ours = self._own_score(kind, product.power_kw, learned)
+        # The queue knows who has announced themselves; the model, who usually turns up.
+        wait_min = max(self._queue_min(signed, bank, arrives_at), ours.wait_min + theirs.wait_min)
+        if wait_min and not site.is_open(arrives_at + wait_min * 60):
+            return None
+        log_pace, inlet_kw = ours.log_pace + theirs.log_pace, self.car.inlet_kw(product)
+        service_min = predict_service_min(need.metered, log_pace, product.power_kw, inlet_kw)
+        costs = offers.stop_costs(
+            site,
+            product,
+            amount=need.metered,
+            drive_min=drive_min,
+            wait_min=wait_min,
+            service_min=service_min,
+            value_of_time_per_hour=self.car.value_of_time_per_hour,
+        )
+        total_cost = costs.total
+        if to_beat is not None and to_beat.total_cost <= total_cost:
+            return None
+        return Entry(
+            station=site.name,
+            station_id=signed.sender,
+            kind=kind,
+            latitude=site.latitude,
+            longitude=site.longitude,
+            bank=bank,
+            product=product,
+            amount=need.metered,
+            range_gained_km=need.range_km,
+            distance_km=road_km,
+            drive_min=drive_min,
+            wait_min=wait_min,
+            service_min=service_min,
+            costs=costs,
+            total_cost=total_cost,
+            cost_per_km=total_cost / need.range_km,
+            age_s=max(0.0, self.now - signed.sent_at),
+            model_round=self.model_round if learned else REFERENCE_MODEL,
+            uses_reserve=road_km > self._range_km - self.car.reserve_km,
+        )
