@@ -18,8 +18,12 @@ from common.errors import InputError
 from common.geo import Located
 from common.site import Record
 
-# A plan's zones are followed for this long after it was last asked for.
-PLAN_LIFETIME_S = 60.0
+# Zones are followed for this long after the car or a plan was last among them. It is two ticks or
+# more, so a claim leaves in time, and a car on a border does not fetch its lists again and again.
+# A claim does not hold its zone for longer, as that would show a cloudlet where the claim is.
+LINGER_S = 60.0
+# The car's own, and a few plans'.
+MAX_PLACES_FOLLOWED = 4
 
 
 class Preferred(Record, frozen=True):
@@ -48,7 +52,7 @@ class Adviser:
         self._preferences = context.state.table("preferences", Preferred)
         # Each with its time. Never stored, so the state file holds no route.
         self._reading: tuple[Reading, float] | None = None
-        self._planned: tuple[tuple[str, ...], float] = ((), 0.0)
+        self._recent_zones: dict[tuple[str, ...], float] = {}
 
     @property
     def preferences(self) -> Preferred:
@@ -78,9 +82,14 @@ class Adviser:
         home = federation.zone[federation.zone_of[federation.atlas.nearest(place).id]]
         return tuple(sorted((home.id, *home.neighbours)))
 
-    def _with_planned(self, zones: tuple[str, ...]) -> tuple[str, ...]:
-        planned, at = self._planned
-        return (*zones, *planned) if abs(self._context.now - at) <= PLAN_LIFETIME_S else zones
+    def _with_recent(self, *wanted: tuple[str, ...]) -> list[str]:
+        now, recent = self._context.now, self._recent_zones
+        for zones in filter(None, wanted):
+            recent.pop(zones, None)
+            recent[zones] = now
+        newest = list(recent.items())[-MAX_PLACES_FOLLOWED:]
+        self._recent_zones = {zones: at for zones, at in newest if abs(now - at) <= LINGER_S}
+        return [zone for zones in self._recent_zones for zone in zones]
 
     def _require_fuel_level(self, reading: Reading, what: str) -> None:
         if self._car.tank is not None and reading.fuel_level is None:
@@ -90,7 +99,7 @@ class Adviser:
         self._require_fuel_level(reading, "reading")
         self._reading = (reading, self._context.now)
         if self._lists.feeds:
-            self._lists.follow(self._with_planned(self._zones_around(reading)))
+            self._lists.follow(self._with_recent(self._zones_around(reading)))
 
     def _as_planned(self, plan: Plan) -> Reading:
         given = {name: value for name, value in asdict(plan).items() if value is not None}
@@ -108,7 +117,6 @@ class Adviser:
         zones = own_zones = () if own is None else self._zones_around(own)
         if plan is not None:
             reading, zones = self._as_planned(plan), self._zones_around(plan)
-            self._planned = (zones, now)
         elif own is not None:
             reading = own
         else:
@@ -120,7 +128,7 @@ class Adviser:
             reading = replace(reading, battery_health=self._battery_health())
         if value_of_time_per_hour is None:
             value_of_time_per_hour = self.value_of_time_per_hour
-        self._lists.want(self._with_planned(own_zones))
+        self._lists.want(self._with_recent(own_zones, zones))
         offers = list(self._lists.offers(zones))
         sites = {each.sender: each.message.site for each in offers}
         drives, source = self.roads.drives(Question(reading, sites, now))
@@ -146,4 +154,7 @@ class Adviser:
             entry = next((e for e in self.recommend().ranked if e.station_id == station), None)
             if entry is None:
                 raise InputError(f"{station} is not in this car's ranked list")
+        elif self.claimer.announced is not None and self._reading is not None:
+            # Claims travel only while lists are followed, which a long drive outlasts.
+            self._lists.want(self._with_recent(self._zones_around(self._reading[0])))
         self.claimer.claim(entry)
