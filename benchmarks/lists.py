@@ -1,103 +1,144 @@
-"""From a driver's request to the ranked list, with every member a process, on Mosquitto."""
+"""From a driver's request to the ranked list: a real car, cloudlet and Mosquitto."""
 
 import asyncio
 import json
 import time
 from collections.abc import Callable
-from typing import Any
+from contextlib import closing
+from itertools import cycle, islice
+from typing import Any, NamedTuple
 
 import numpy as np
 import psutil
+from msgspec.structs import replace
 
+from agent.vehicle.adviser import MAX_PLACES_FOLLOWED
 from benchmarks import mqtt
 from benchmarks.measure import run_command, wall_timed
-from benchmarks.product import enrol_unseen, operator_desk, run_invite
-from benchmarks.report import print_table
+from benchmarks.report import figure, print_table
+from benchmarks.scale.district import (
+    CLOUDLET,
+    District,
+    found_district,
+    open_district,
+    refounded,
+    running,
+    town_sites,
+)
+from benchmarks.scale.stand_ins import StandIns
 from common import control
-from tests.support.daemons import Daemon
-from tests.support.town import Town
+from common.founding import Founding
+from common.messages import ZoneList
+from common.zones import MAX_STATIONS, Atlas, Zone
 
-# A car makes its first request only once, so each sample of that takes a new one.
-CARS = 9
-REQUESTS = 2000
-# Only the stations that the cars follow are started: about this many, where there is a choice.
-RUNNING_STATIONS = 64
-POLL_S = 0.001
-RECOMMEND = b'{"type": "recommend"}'
+FIRST_REQUESTS, REQUESTS = 500, 2000
+# About this many stations are followed, where there is a choice.
+FOLLOWED = 64
+POLL_S = 0.0005
+# One more than a car keeps following.
+PLACES = MAX_PLACES_FOLLOWED + 1
+Ask = Callable[[bytes], Any]
 
 
-def _live_list(ask: Callable[[bytes], Any]) -> Any:
-    give_up_at = time.monotonic() + control.REPLY_TIMEOUT_S
-    while not (result := ask(RECOMMEND))["live"] and time.monotonic() < give_up_at:
+class Place(NamedTuple):
+    request: bytes
+    zones: tuple[str, ...]
+    stations: frozenset[str]
+
+
+def _lone_zones() -> Founding:
+    """Full, and none of them another's neighbour."""
+    sites = town_sites(PLACES * MAX_STATIONS, forecourt_share=0)
+    apart = [replace(site, latitude=site.latitude + at % PLACES) for at, site in enumerate(sites)]
+    founding = found_district(apart, 1)
+    stations = list(founding.federation.station.values())
+    zones = (Zone.of(f"zone-{at + 1}", stations[at::PLACES], ()) for at in range(PLACES))
+    return refounded(founding, atlas=Atlas(tuple(zones)))
+
+
+def _places(district: District) -> list[Place]:
+    """With no zone in common, so that a car that goes round them starts afresh at each."""
+    places, federation = [], district.federation
+    for zone in federation.zone.values():
+        zones, at = (zone.id, *zone.neighbours), zone.enrolled[0]
+        reading = {"latitude": at.latitude, "longitude": at.longitude, "charge_level": 0.3}
+        stations = frozenset(s for each in zones for s in federation.zone[each].stations)
+        request = json.dumps({"type": "recommend", "reading": reading}).encode()
+        places.append(Place(request, zones, stations))
+    chosen: list[Place] = []
+    for place in sorted(places, key=lambda place: abs(len(place.stations) - FOLLOWED)):
+        if not any(place.stations & each.stations for each in chosen):
+            chosen.append(place)
+    return chosen[:PLACES]
+
+
+def _live_list(ask: Ask, place: Place) -> tuple[Any, int]:
+    """And how many answers came before it."""
+    give_up_at, polls = time.monotonic() + control.REPLY_TIMEOUT_S, 0
+    while not (result := ask(place.request))["live"] and time.monotonic() < give_up_at:
+        polls += 1
         time.sleep(POLL_S)
-    return result
+    return result, polls
 
 
-def _request_s(car: Daemon, stations: set[str], count: int) -> list[float]:
-    seconds = []
-    with control.connect(car.config.with_name("control.sock")) as ask:
-        for _ in range(count):
-            result, took_s = wall_timed(_live_list, ask)
-            _check(result, stations)
-            seconds.append(took_s)
-    return seconds
+def _is_whole(result: Any, place: Place) -> bool:
+    ranked = {entry["station_id"] for entry in result["ranked"]}
+    is_counted = len(ranked) + sum(result["excluded"].values()) == len(place.stations)
+    return result["live"] and is_counted and set() < ranked <= place.stations
 
 
-def _check(result: Any, stations: set[str]) -> None:
-    assert result["live"]
-    assert {entry["station_id"] for entry in result["ranked"]} == stations
+def _request_ms(ask: Ask, place: Place, *, is_followed: bool) -> float:
+    (result, polls), took_s = wall_timed(_live_list, ask, place)
+    assert is_followed == (polls == 0)
+    assert _is_whole(result, place)
+    return 1000 * took_s
 
 
-def _measure(town: Town, stations: int, vehicles: int) -> dict[str, float]:
-    town.start_cloudlets()
-    _, tokens = run_invite(town, stations, vehicles)
-    with operator_desk(town) as desk:
-        federation = desk.federation
-    around = {
-        zone.id: {s for each in (zone.id, *zone.neighbours) for s in federation.zone[each].sites}
-        for zone in federation.atlas.zones
-    }
-    home = min(around, key=lambda zone: abs(len(around[zone]) - RUNNING_STATIONS))
-    followed, place = around[home], federation.zone[home].vacant[0]
-    running = {each: tokens.pop(each) for each in (*(f"van-{n}" for n in range(CARS)), *followed)}
-    enrol_unseen(town, tokens.values())
-    cars = [town.start(each)[0] for each in town.enrol(running)][:CARS]
-    for car in cars:
-        car.ask(
-            type="reading", latitude=place.latitude, longitude=place.longitude, charge_level=0.3
-        )
-    # A tick for the last station to offer, and one for the cloudlets to push its offer.
-    time.sleep(2 * federation.schedule.tick_s + 1)
-
-    first_ms = 1000 * np.array([_request_s(car, followed, 1) for car in cars])
-    repeated_ms = 1000 * np.array(_request_s(cars[0], followed, REQUESTS))
-    zone_list = asyncio.run(mqtt.retained(town, f"list/{home}/+"))
-    bare_ms = 1000 * np.array(asyncio.run(mqtt.round_trips_s(town, zone_list, REQUESTS)))
-    command = run_command("recommend", "--config", cars[0].config, "--json", repeats=9)
-    _check(json.loads(command.output), followed)
+def _measure(district: District) -> dict[str, str | float]:
+    here, *_ = places = _places(district)
+    car = district.vehicle_agent(next(iter(district.federation.vehicles)))
+    with closing(StandIns(district.founding, district.broker)) as stand_ins, running(car):
+        stand_ins.connect(stations := [each for place in places for each in place.stations])
+        for station in stations:
+            stand_ins.send(station, district.offer(station, time.time()))
+        with control.connect(car.folder / "control.sock") as ask:
+            while not all(_is_whole(_live_list(ask, place)[0], place) for place in places):
+                time.sleep(1)
+            tour = islice(cycle(places), FIRST_REQUESTS)
+            first_ms = [_request_ms(ask, each, is_followed=False) for each in tour]
+            _live_list(ask, here)
+            repeated_ms = [_request_ms(ask, here, is_followed=True) for _ in range(REQUESTS)]
+        topics = (district.topic(ZoneList, f"{zone}/{CLOUDLET}") for zone in here.zones)
+        lists = b"".join(asyncio.run(mqtt.retained(district, topic)) for topic in topics)
+        bare_ms = 1000 * np.array(asyncio.run(mqtt.round_trips_s(district, lists, REQUESTS)))
+        command = run_command("recommend", "--config", car.config, "--json", repeats=5)
+        assert _is_whole(json.loads(command.output), here)
+        resident_mb = psutil.Process(car.process.pid).memory_info().rss / 1e6
+    bare, first, repeated = (
+        np.percentile(each, [50, 99]) for each in (bare_ms, first_ms, repeated_ms)
+    )
     return {
-        "Stations in the ranked list": len(followed),
-        "One zone's signed list, kB": len(zone_list) / 1000,
-        "Bare MQTT round trip of that size, median ms": np.median(bare_ms),
-        "Bare MQTT round trip of that size, p99 ms": np.percentile(bare_ms, 99),
-        "First request to a live list, median ms": np.median(first_ms),
-        f"First request to a live list, worst of {CARS}, ms": first_ms.max(),
-        "First request over bare, medians": np.median(first_ms) / np.median(bare_ms),
-        "Repeated request, median ms": np.median(repeated_ms),
-        "Repeated request, p99 ms": np.percentile(repeated_ms, 99),
-        "Repeated request over bare, p99s": np.divide(
-            *np.percentile([repeated_ms, bare_ms], 99, 1)
-        ),
-        "`recommend --json`, wall ms": 1000 * command.wall_s,
-        "Vehicle agent, resident MB": psutil.Process(cars[0].process.pid).memory_info().rss / 1e6,
+        "Stations followed / zones": f"{len(here.stations)} / {len(here.zones)}",
+        "Their signed lists, kB": len(lists) / 1000,
+        "Bare MQTT round trip of that size, median / p99, ms": " / ".join(map(figure, bare)),
+        "Request to a live list, from none": " / ".join(map(figure, first)),
+        "That over the bare round trip": " / ".join(map(figure, first / bare)),
+        "Request with the lists already verified": " / ".join(map(figure, repeated)),
+        "`recommend --json`, ms": 1000 * command.wall_s,
+        "Vehicle agent, resident MB": resident_mb,
     }
 
 
 def run() -> None:
     columns = {}
-    for stations, vehicles in ((32, CARS), (5000, 5000)):
-        with Town() as town:
-            title = f"{stations:,} stations, {vehicles:,} vehicles"
-            columns[title] = _measure(town, stations, vehicles)
+    for title, founding in (
+        ("Lone zones", _lone_zones()),
+        (
+            "5,000 stations, 5,000 vehicles",
+            found_district(town_sites(5000, forecourt_share=0), 5000),
+        ),
+    ):
+        with open_district(founding) as district:
+            columns[title] = _measure(district)
     rows = ([name, *(column[name] for column in columns.values())] for name in columns[title])
     print_table("lists: wall time", ("", *columns), rows)

@@ -2,23 +2,30 @@
 
 import time
 
-from tests.support.clients import certified, connect, topic
-from tests.support.town import Town
+from benchmarks.scale.district import CLOUDLET, District
+from common import mqtt
+from common.ledger.messages import SyncReply, SyncRequest
+from tests.support.town import TIMEOUT_S
 
 
-async def retained(town: Town, name: str) -> bytes:
-    async with connect(town, certified(town, "van-0")) as client:
-        await client.subscribe(topic(town, name))
+def connect(district: District, member: str):
+    tls = mqtt.tls_context(district.federation.root_certificate, district.credential(member))
+    return mqtt.connection(district.broker, member, tls, TIMEOUT_S)
+
+
+async def retained(district: District, topic: str) -> bytes:
+    async with connect(district, "bare") as client:
+        await client.subscribe(topic)
         return (await anext(client.messages)).payload
 
 
-async def round_trips_s(town: Town, reply: bytes, count: int) -> list[float]:
+async def round_trips_s(district: District, reply: bytes, count: int) -> list[float]:
     """One client asks and another sends `reply`, both at QoS 1."""
     seconds = []
     # The access list allows these, and no daemon listens to them.
-    request, answer = topic(town, "sync-request/bare/bare"), topic(town, "sync/bare/cloudlet-1")
-    car, cloudlet = certified(town, "bare"), certified(town, "cloudlet-1")
-    async with connect(town, car) as asker, connect(town, cloudlet) as answerer:
+    request = district.topic(SyncRequest, "bare/bare")
+    answer = district.topic(SyncReply, f"bare/{CLOUDLET}")
+    async with connect(district, "bare") as asker, connect(district, CLOUDLET) as answerer:
         await answerer.subscribe(request, 1)
         await asker.subscribe(answer, 1)
         for _ in range(count):

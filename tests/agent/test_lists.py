@@ -13,7 +13,7 @@ from common.ledger.messages import Notice
 from common.ledger.transactions import AddSites, Revoke
 from common.members import Place
 from common.messages import Claims, ListRequest, Offer, ZoneChanges, ZoneList
-from common.packed_offers import pack
+from common.packed_offers import pack, tag_of
 from common.wire import kind_of
 from common.zoning import plan_zones
 from firmware_sim.town import CENTRE
@@ -137,6 +137,17 @@ def test_a_gap_in_the_changes_brings_a_request_for_the_whole_list(asking):
     asking.receive(server, ZoneChanges("zone-1", 2, pack(()), follows=1))
     assert asking.take(ListRequest) == []
     asking.receive(server, ZoneChanges("zone-1", 4, pack(()), follows=3))
+    assert len(asking.take(ListRequest)) == 1
+
+
+def test_a_change_is_read_against_the_offer_that_it_replaces(founding, asking):
+    server = server_of(asking.core)
+    old, new, newer = (an_offer(founding, asking.now - age_s) for age_s in (60, 30, 0))
+    asking.receive(server, listing([old]))
+    asking.receive(server, ZoneChanges("zone-1", 2, pack([new], [old]), 1, tag_of(old)))
+    assert [round(entry.age_s) for entry in asking.handle(Recommend()).ranked] == [30]
+    assert asking.take(ListRequest) == []
+    asking.receive(server, ZoneChanges("zone-1", 3, pack([newer], [old]), 2, tag_of(old)))
     assert len(asking.take(ListRequest)) == 1
 
 

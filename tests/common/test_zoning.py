@@ -4,8 +4,9 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from cloudlet.chain.rules import Draft
+from common.geo import distance_km
 from common.ledger.transactions import AddSites
-from common.members import Place
+from common.members import Place, Station
 from common.zones import Atlas, Zone
 from common.zoning import plan_zones
 
@@ -63,3 +64,13 @@ def test_however_few_have_enrolled_a_car_never_asks_fewer_than_8_stations(foundi
         assert zone in together
         assert {atlas.cover[other] for other in together} == {together}
         assert min(8, sum(counts)) <= sum(len(atlas.zone[z].enrolled) for z in together) <= 21
+
+
+def test_the_nearest_station_is_found_across_the_date_line_too():
+    points = np.random.default_rng(0).uniform((-80, -180), (80, 180), (60, 2))
+    *sites, east = places(np.r_[points, [[0, 179.9], [0, -179.9]]])
+    stations = [Station(s.id, bytes(32), bytes(32), s.kind, s.latitude, s.longitude) for s in sites]
+    atlas = Atlas((Zone.of("zone-1", stations, ()),))
+    assert atlas.nearest(east) == stations[-1]
+    for place in places(points[:, ::-1] / (2, 1)):
+        assert atlas.nearest(place) == min(stations, key=lambda each: distance_km(place, each))
