@@ -25,16 +25,17 @@ class Reporting(Duty):
         self._sent: DeviceReport | None = None
         self._sent_at = 0.0
         self._sent_since_connecting = 0
-        # When the failure was, and how long it is held back.
-        self._hold: tuple[float, float] | None = None
+        # When the failure was, and how long it is held back. Stored, as a car restarts every trip.
+        self._holds = context.state.table("report_hold", tuple[float, float])
 
     def _failed_check(self) -> Check | None:
         if (failure := self._verdicts.failure) is None:
             return None
         if failure.subject == "battery update":
-            if self._hold is None or self._hold[0] != failure.at:
-                self._hold = (failure.at, secrets.SystemRandom().uniform(*HELD_BACK_S))
-            if abs(self.context.now - failure.at) < self._hold[1]:
+            if (hold := self._holds.get("failure")) is None or hold[0] != failure.at:
+                hold = (failure.at, secrets.SystemRandom().uniform(*HELD_BACK_S))
+                self._holds["failure"] = hold
+            if abs(self.context.now - failure.at) < hold[1]:
                 return None
         return failure.check
 

@@ -64,6 +64,19 @@ def test_a_failure_and_its_clearing_go_on_the_next_tick_with_no_figure(founding)
     assert bench.take(DeviceReport) == [CLEAR]
 
 
+def test_a_restart_neither_hastens_a_held_failure_nor_takes_back_one_that_was_told(founding):
+    bench = reporting(founding)
+    bench.core.gate.verdicts.failed("battery update", FAULT)
+    is_told = []
+    for _ in range(75):
+        bench.tick()
+        bench.now += 290
+        bench.restart()
+        bench.core.add(Reporting(bench.core.context, bench.core.gate.verdicts))
+        is_told.append(reconnect(bench) != [CLEAR])
+    assert (is_told[0], is_told[-1], sorted(is_told)) == (False, True, is_told)
+
+
 def test_a_failure_in_training_does_not_show_when_the_car_was_charging(founding):
     told_after_s = set()
     for _ in range(12):
