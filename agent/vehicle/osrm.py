@@ -2,7 +2,8 @@
 
 import asyncio
 import ssl
-from typing import Annotated
+from collections.abc import Mapping
+from typing import Annotated, cast
 
 import aiohttp
 import msgspec
@@ -54,13 +55,19 @@ def drives_in(reply: bytes, stations: list[str]) -> Drives:
     }
 
 
+class _Health(InputHealth):
+    def status(self) -> Mapping[str, object]:
+        """Beside `inputs`, which is the sensors' to fill."""
+        return cast("Mapping[str, object]", super().status()["inputs"])
+
+
 class Osrm:
     def __init__(self, config: RoadsConfig, shell: Shell) -> None:
         assert isinstance(shell.core, VehicleCore)
         self._config = config
         self._roads = shell.core.adviser.roads
         self._shell = shell
-        self._health = InputHealth(shell.core.context, "roads")
+        self._health = _Health(shell.core.context, "roads")
         self._questions: asyncio.Queue[Question] = asyncio.Queue(maxsize=1)
         self._is_failing = False
         try:

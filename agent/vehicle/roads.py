@@ -66,6 +66,7 @@ class Roads:
         if self.ask is None or not question.stations:
             return {}, "estimated"
         is_coming = not self.has_answered(question) and self.ask(question)
-        if (table := self._table_for(question, USABLE_KM)) is None:
+        table = self._table_for(question, REFRESH_KM) or self._table_for(question, USABLE_KM)
+        if table is None:
             return {}, "pending" if is_coming else "estimated"
         return table[1], "routed" if table[1] else "estimated"

@@ -9,9 +9,12 @@ import pytest
 
 from agent.config import RoadsConfig
 from agent.inputs.events import Plan, Reading, Recommend
+from agent.inputs.site.health import InputHealth
 from agent.vehicle import osrm
 from agent.vehicle.roads import Drive, Question, Roads
+from common.control import Status
 from common.errors import InputError
+from common.web.health import problems_in
 from tests.support.federation import TOWN, running_fleet, small_founding
 from tests.support.osrm import Osrm, table
 
@@ -62,6 +65,8 @@ async def test_roads_replace_the_estimate_and_every_fault_falls_back(broker, tmp
         estimated = await fleet.ranked_list(0, HERE)
         shell = fleet.stage.shells["vehicle-01"]
         assert (estimated.roads, len(estimated.ranked)) == ("estimated", SITES)
+        shell.core.add(gps := InputHealth(shell.core.context, "gps"))
+        gps.failed("it is unplugged")
         with Osrm() as server:
             for cause, server.answer in cases:
                 caplog.clear()
@@ -70,6 +75,8 @@ async def test_roads_replace_the_estimate_and_every_fault_falls_back(broker, tmp
                 assert (result.roads, drives(result)) == ("estimated", drives(estimated))
                 assert cause in caplog.text
                 assert "56.4" not in caplog.text
+                of_gps, of_roads = problems_in(shell.handle(Status()))
+                assert (of_gps, cause in of_roads) == ("gps: it is unplugged", True)
 
             # One has no road to it, and one lies off the server's map.
             cells, snapped = [0, None, *[600] * (SITES - 1)], [3, 3, 900, *[3] * (SITES - 2)]
@@ -97,6 +104,15 @@ def test_a_table_is_refreshed_as_the_car_moves_and_given_up_when_it_is_far():
     assert at(0.05) == (known, "routed", 0)
     assert at(0.3) == at(0, now=301) == (known, "routed", 1)
     assert at(0.6) == at(0, stations="ab") == ({}, "pending", 1)
+
+
+def test_a_plan_nearby_does_not_replace_the_cars_own_drives():
+    roads, own, planned = Roads(), {"a": Drive(1, 2)}, {"a": Drive(9, 20)}
+    roads.ask = lambda _: True
+    here, across_the_river = (Question(each, {"a": HERE}, 0) for each in (HERE, north(0.4)))
+    roads.answer(here, own)
+    roads.answer(across_the_river, planned)
+    assert [roads.drives(each)[0] for each in (here, across_the_river)] == [own, planned]
 
 
 def test_a_position_never_travels_in_the_clear():
