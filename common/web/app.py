@@ -44,6 +44,13 @@ async def body_of(request: web.Request) -> bytes:
         raise web.HTTPRequestTimeout(text="the request did not arrive whole") from None
 
 
+def _file(path: str, file: Path) -> web.RouteDef:
+    async def answer(_: web.Request) -> web.StreamResponse:
+        return web.FileResponse(file)
+
+    return web.get(path, answer)
+
+
 class _Door:
     def __init__(self, token: bytes | None, on_fault: Callable[[Exception], None]) -> None:
         self._token = token
@@ -107,6 +114,8 @@ def application(
     app.on_response_prepare.append(add_headers)
     app.add_routes([web.get("/", index), web.get("/healthz", health), web.get("/metrics", scrape)])
     if page is not None:
-        files = [web.static("/page", page.folder), web.static("/shared", SHARED_FILES)]
-        app.add_routes([*files, *page.routes])
+        # A route each, so that no path from a request ever reaches the disk.
+        for name, folder in (("page", page.folder), ("shared", SHARED_FILES)):
+            app.add_routes(_file(f"/{name}/{each.name}", each) for each in folder.iterdir())
+        app.add_routes(page.routes)
     return app

@@ -20,6 +20,8 @@ from common.version import VERSION
 
 CONTENT_TYPE = CONTENT_TYPE_PLAIN_0_0_4
 PREFIX = "cloudletchain_"
+# A histogram also counts, and so one of claims or visits would show when each was made.
+SHOWN_LATENCIES = ("recommend", "status", "tick_delay")
 
 Shown = Mapping[str, Any]
 
@@ -95,7 +97,8 @@ class _Snapshot(Collector):
         families = (_family(figure, self._status) for figure in FIGURES)
         yield from (family for family in families if family.samples)
         times = HistogramMetricFamily(f"{PREFIX}latency_seconds", "Time taken", labels=["of"])
-        for name, tally in self._latencies.tallies.items():
+        for name in filter(self._latencies.tallies.__contains__, SHOWN_LATENCIES):
+            tally = self._latencies.tallies[name]
             buckets = zip(map(floatToGoString, BOUNDS_S), accumulate(tally.counts), strict=True)
             times.add_metric([name], list(buckets), tally.total_s)
         yield times

@@ -43,6 +43,8 @@ class WebServer(Duty):
         self._token = None if config.token_file is None else read_or_make_token(config.token_file)
         self._tls = server_tls(config.tls_file)
         self._fault: str | None = None
+        # A page asks again every few seconds.
+        self._reported: set[str] = set()
 
     async def _listen(self) -> socket.socket:
         """A port that is taken is no reason to leave cars without lists."""
@@ -59,9 +61,11 @@ class WebServer(Duty):
     def _report(self, fault: Exception) -> None:
         # Not its message, which may quote what was asked.
         place = traceback.extract_tb(fault.__traceback__)[-1]
-        self.context.log.error(
-            "a web request failed: %s in %s:%s", type(fault).__name__, place.filename, place.lineno
-        )
+        if (
+            what := f"{type(fault).__name__} in {place.filename}:{place.lineno}"
+        ) not in self._reported:
+            self._reported.add(what)
+            self.context.log.error("a web request failed: %s", what)
 
     async def run(self) -> None:
         """Until cancelled."""

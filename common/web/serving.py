@@ -5,7 +5,7 @@ import logging
 import socket
 import ssl
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 
 from aiohttp import web
 
@@ -16,11 +16,36 @@ IDLE_S = 30.0
 HANDSHAKE_S = 5.0
 # Each takes one of the files that the daemon may have open.
 MAX_CONNECTIONS = 200
+ACCEPT_AGAIN_S = 1.0
 
 
-class _HangUp(asyncio.Protocol):
-    def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        transport.close()
+async def _admit(listener: socket.socket, handlers: web.Server, tls: ssl.SSLContext | None) -> None:
+    """Not asyncio's own server, which would start any number of handshakes."""
+    loop, patience_s = asyncio.get_running_loop(), None if tls is None else HANDSHAKE_S
+    joining: set[asyncio.Task[None]] = set()
+
+    async def join(connection: socket.socket) -> None:
+        with suppress(OSError):
+            await loop.connect_accepted_socket(
+                handlers, connection, ssl=tls, ssl_handshake_timeout=patience_s
+            )
+
+    listener.setblocking(False)
+    async with asyncio.TaskGroup() as tasks:
+        while True:
+            try:
+                connection, _ = await loop.sock_accept(listener)
+            except OSError:
+                # Out of files, perhaps.
+                await asyncio.sleep(ACCEPT_AGAIN_S)
+                continue
+            if len(joining) + len(handlers.connections) < MAX_CONNECTIONS:
+                joining.add(task := tasks.create_task(join(connection)))
+                task.add_done_callback(joining.discard)
+            else:
+                connection.close()
+            # `sock_accept` does not yield while others are waiting.
+            await asyncio.sleep(0)
 
 
 @asynccontextmanager
@@ -36,18 +61,12 @@ async def serving(
         keepalive_timeout=IDLE_S,
     )
     await runner.setup()
-    handlers = runner.server
-    assert handlers is not None
-
-    def protocol() -> asyncio.Protocol:
-        return handlers() if len(handlers.connections) < MAX_CONNECTIONS else _HangUp()
-
-    loop, patience_s = asyncio.get_running_loop(), None if tls is None else HANDSHAKE_S
-    server = await loop.create_server(
-        protocol, sock=listener, ssl=tls, ssl_handshake_timeout=patience_s
-    )
+    assert runner.server is not None
+    admitting = asyncio.create_task(_admit(listener, runner.server, tls))
     try:
         yield
     finally:
-        server.close()
+        admitting.cancel()
+        await asyncio.wait([admitting])
+        listener.close()
         await runner.cleanup()
