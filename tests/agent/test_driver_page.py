@@ -262,6 +262,33 @@ def test_another_page_can_neither_read_the_position_nor_claim(town, browser):
         assert town.shell.core.adviser.claimer.chosen.station == station
 
 
+def come_into_view(page, *, is_hidden=False):
+    page.evaluate(
+        """(value) => {
+            Object.defineProperty(document, "hidden", {value, configurable: true});
+            document.dispatchEvent(new Event("visibilitychange"));
+        }""",
+        is_hidden,
+    )
+
+
+def test_back_from_the_navigation_app_it_tells_of_a_failed_claim_and_an_old_list(page):
+    page.evaluate("() => { const now = performance.now(); performance.now = () => now; }")
+    page.route("**/api/claim", lambda route: route.abort())
+    page.locator(".go").first.click()
+    expect(page.locator("#warning")).to_contain_text("Not done")
+    come_into_view(page, is_hidden=True)
+    # Two hours pass, nearly all asleep, and then the agent is out of reach.
+    page.evaluate("""() => {
+        const [awake, wall] = [performance.now.bind(performance), Date.now];
+        [performance.now, Date.now] = [() => awake() + 60e3, () => wall() + 7200e3];
+        window.fetch = () => new Promise(() => {});
+    }""")
+    come_into_view(page)
+    expect(page.locator("#warning")).to_contain_text("does not answer. This list is 2 h old")
+    expect(page.locator("#state")).not_to_have_text("Live")
+
+
 def test_it_says_when_its_list_is_old(town, page):
     page.route("**/api/*", lambda route: route.abort())
     expect(page.locator("#warning")).to_contain_text("agent does not answer. This list is")

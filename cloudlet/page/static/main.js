@@ -15,6 +15,8 @@ const EVERY_MS = 3000;
 const SECTIONS = { overview, stations, devices, rounds, ledger };
 
 let seen;
+// By section. One that is opened during a fault still holds what it last drew.
+const drawnAt = {};
 
 // Not the name itself, or the browser would scroll to it.
 const boxOf = (section) => byId(`section-${section}`);
@@ -55,12 +57,15 @@ async function refresh() {
   show(byId("clock"), el("span", { class: "pulse" }), moment(seen.now));
   showTabs();
   const draw = await SECTIONS[section](seen, params);
-  if (address === location.hash) draw(boxOf(section).querySelector(".view"));
+  if (address === location.hash) {
+    draw(boxOf(section).querySelector(".view"));
+    drawnAt[section] = seen.now;
+  }
   showFault(null);
 }
 
 function onFault(fault) {
-  const since = seen ? ` What is shown is from ${moment(seen.now)}.` : "";
+  const at = drawnAt[opened().section], since = at ? ` What is shown is from ${moment(at)}.` : "";
   if (fault instanceof Refusal) return showFault(`The cloudlet refused: ${fault.message}.`, true);
   document.title = `No answer · ${seen?.status.id ?? "CloudletChain"}`;
   showFault(`${seen?.status.id ?? "The cloudlet"} has stopped answering.${since} Trying again.`, true);

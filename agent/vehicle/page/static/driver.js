@@ -38,6 +38,7 @@ function levelsOf(reading) {
 }
 
 async function refresh() {
+  if (openTab() === "stops") stops.doubtIfOld();
   const car = await ask("car"), tab = openTab();
   applyTheme(car);
   byId("levels").textContent = levelsOf(car.reading);

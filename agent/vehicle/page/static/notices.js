@@ -21,6 +21,9 @@ export function warn(...sentences) {
 
 /** It outlasts the next few refreshes. */
 export function warnOfTap(text) {
-  ofTap = { text, until: performance.now() + TAP_WARNING_MS };
+  ofTap = { text, until: document.hidden ? Infinity : performance.now() + TAP_WARNING_MS };
   warn();
 }
+
+// Go leaves for the navigation app, so a warning waits for the driver to come back.
+document.addEventListener("visibilitychange", () => performance.now() < ofTap.until && warnOfTap(ofTap.text));

@@ -15,13 +15,18 @@ const PAUSE_AFTER_MS = 15 * 60 * 1000;
 // A first list takes a moment, which is not worth a warning.
 const CONNECTING_MS = 3000;
 const ASK_AGAIN_MS = 250;
+// A few refreshes. Past this, the list is from before the page was last out of view.
+const LIVE_FOR_S = 10;
 const MODES_PX = 36;
 const NOTHING = { ranked: [], excluded: {}, live: false };
+// The first stands still while a phone sleeps, and the second can be set back.
+const clocks = () => [performance.now(), Date.now()];
+const secondsSince = (then) => Math.max(...clocks().map((now, at) => now - then[at])) / 1000;
 
 export class Stops {
   #car;
   #list = NOTHING;
-  #listedAt = 0;
+  #listedAt = [0, 0];
   #waitingSince = null;
   #touchedAt = performance.now();
   #selected = null;
@@ -48,6 +53,13 @@ export class Stops {
     return !this.#car?.claim && performance.now() - this.#touchedAt > PAUSE_AFTER_MS;
   }
 
+  /** Call before asking for anything, as the answer may be long in coming. */
+  doubtIfOld() {
+    if (!this.#list.live || secondsSince(this.#listedAt) < LIVE_FOR_S) return;
+    say("fair", "Old list");
+    warn(this.markOld());
+  }
+
   async refresh(car) {
     const hasFoundItself = car.reading && this.#car && !this.#car.reading;
     this.#car = car;
@@ -61,9 +73,9 @@ export class Stops {
       this.#rest("Paused", "Paused to save data. Touch the screen to find a stop.");
     } else {
       const list = await ask("recommend", { plan });
-      // A list from a plan that has since been left must never get buttons that claim.
-      if (!plan !== !this.planning.plan) return;
-      [this.#list, this.#listedAt] = [list, performance.now()];
+      // A list from a plan that has since been left must get neither buttons that claim nor another start.
+      if (JSON.stringify(plan) !== JSON.stringify(this.planning.plan)) return;
+      [this.#list, this.#listedAt] = [list, clocks()];
       this.#tellAge();
     }
     this.#draw();
@@ -96,7 +108,7 @@ export class Stops {
     byId("list").className = "old";
     if (!this.#list.ranked.length) return null;
     const ageS = Math.max(...this.#entries.slice(0, LISTED).map((each) => each.age_s));
-    return `This list is ${duration(ageS + (performance.now() - this.#listedAt) / 1000)} old: waits and prices may have changed.`;
+    return `This list is ${duration(ageS + secondsSince(this.#listedAt))} old: waits and prices may have changed.`;
   }
 
   get #entries() {
