@@ -25,6 +25,8 @@ MIB = 1024 * KIB
 OFFER_LIFETIME_S = 120.0
 WAIT_STEP_MIN = 2
 WAIT_STEPS = 31
+MAX_LOG_PACE = 50.0
+MAX_WAIT_MIN = 1000.0
 SEALED_CLAIM_BYTES = 75
 CLAIMS_PER_MESSAGE = 2
 WRAPPED_BYTES = CLAIMS_PER_MESSAGE * SEALED_CLAIM_BYTES + OVERHEAD_BYTES
@@ -82,8 +84,16 @@ class RoundMessage(Message, frozen=True):
 class Score(Record, frozen=True, array_like=True):
     """A party's share u of each of the model's outputs."""
 
-    log_pace: Annotated[float, Meta(ge=-50, le=50)]
-    wait_min: Annotated[float, Meta(ge=-1000, le=1000)]
+    log_pace: Annotated[float, Meta(ge=-MAX_LOG_PACE, le=MAX_LOG_PACE)]
+    wait_min: Annotated[float, Meta(ge=-MAX_WAIT_MIN, le=MAX_WAIT_MIN)]
+
+    @classmethod
+    def held(cls, log_pace: float, wait_min: float) -> "Score":
+        """Within the bounds. The ledger takes any model that a cohort's sums lead to."""
+        return cls(
+            max(-MAX_LOG_PACE, min(log_pace, MAX_LOG_PACE)),
+            max(-MAX_WAIT_MIN, min(wait_min, MAX_WAIT_MIN)),
+        )
 
 
 class BankOffer(Record, frozen=True):

@@ -143,4 +143,4 @@ class Quotes:
 
     def _scores(self, rows: Iterable[Floats], theta: Floats) -> tuple[Score, ...]:
         scores = (self._schema.residuals(self._history.site.kind, row, theta) for row in rows)
-        return tuple(Score(*(round(each, 4) for each in score.tolist())) for score in scores)
+        return tuple(Score.held(*(round(each, 4) for each in score.tolist())) for score in scores)

@@ -165,14 +165,14 @@ class Ranker:
     def _score_without_habit(self, kind: Kind, learned: bool) -> Score:
         values = values_of(self.car, kind, self._needs[kind].stored, self.reading)
         theta = self.theta if learned else self.schema.reference
-        return Score(*self.schema.score("vehicle", values, theta).tolist())
+        return Score.held(*self.schema.score("vehicle", values, theta).tolist())
 
     def _score(self, kind: Kind, connector_kw: float | None, learned: bool) -> Score:
         shared = self._shared_score(kind, learned)
         if not learned or connector_kw is None or not self._station_paces:
             return shared
         habit = self.history.habit(self.theta, self._station_paces, connector_kw)
-        return Score(shared.log_pace + habit, shared.wait_min)
+        return Score.held(shared.log_pace + habit, shared.wait_min)
 
     def _queue_min(self, signed: Signed[Offer], bank: int, arrives_at: float) -> float:
         ours = self.claimed
