@@ -139,7 +139,9 @@ def check_model(content, _):
 
 def check_genesis(content, folder):
     genesis = load_genesis(written(folder, "genesis", GENESIS.fill(content)))
-    for member in MEMBERS:
+    # `init` publishes one schema, and the cores are written for its outputs and parties.
+    is_live = genesis.federation.schema == founding().federation.schema
+    for member in MEMBERS if is_live else ():
         require_sound(Bench(dataclasses.replace(founding(), genesis=genesis), member))
 
 

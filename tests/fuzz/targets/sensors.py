@@ -1,5 +1,6 @@
-"""What a car's or a forecourt's hardware says: NMEA, gpsd, CAN with its DBC file, and pumps."""
+"""What a device hears from its surroundings: NMEA, gpsd, CAN and its DBC file, pumps, and OSRM."""
 
+import math
 import struct
 from functools import partial, reduce
 from operator import xor
@@ -14,6 +15,7 @@ from agent.inputs.car.observer import Observer
 from agent.inputs.car.profile import CREDIBLE, SHIPPED, Profile
 from agent.inputs.site.config import PumpsInput
 from agent.inputs.site.pumps import PumpEndpoint
+from agent.vehicle.osrm import drives_in
 from common.config import load_config
 from common.errors import InputError
 from common.site import Bank, Product
@@ -59,6 +61,12 @@ _TPV = {"class": "TPV", "mode": 3, "lat": 56.46, "lon": -2.97}
 GPSD = lines(
     *map(bytes.decode, documents(_TPV | {"speed": 3.5, "time": "2027-01-02T12:00:00Z"}, _TPV))
 )
+ROADS = {
+    "durations": [[0, 60.5, None]],
+    "distances": [[0, 900, None]],
+    "sources": [{"distance": 3.5}],
+    "destinations": [{"distance": 3.5}, {"distance": 10}, {}],
+}
 PUMPS = b"\n".join(
     documents(
         {"event": "start", "pump": 1, "at": AT - 200, "fuel": "e10"},
@@ -125,10 +133,21 @@ def check_pumps(content, folder):
         raise InputError("an event is refused")
 
 
+def check_roads(content, _):
+    try:
+        drives = drives_in(content, ["a", "b"])
+    except (ValueError, RecursionError):
+        raise InputError("counted as a fault") from None
+    for drive in filter(None, drives.values()):
+        assert 0 <= drive.road_km < math.inf
+        assert 0 <= drive.minutes < math.inf
+
+
 DECODERS = [
     Decoder(partial(check_fixes, _with_checksum), as_cells, [NMEA]),
     Decoder(partial(check_fixes, from_gpsd), as_lines_of(as_json), [GPSD]),
     Decoder(check_frames, as_bytes, [FRAMES]),
     Decoder(check_dbc, as_cells, [DBC.read_bytes()]),
     Decoder(check_pumps, as_lines_of(as_json), [PUMPS]),
+    Decoder(check_roads, as_json, documents(ROADS)),
 ]

@@ -7,7 +7,7 @@ import msgspec
 from msgspec.structs import replace
 
 from agent.inputs.events import ClaimStation, Recommend
-from common import wire
+from common import packed_offers, wire
 from common.errors import BadMessageError, InputError
 from common.messages import Offer, ZoneList
 from common.packed_offers import pack
@@ -79,6 +79,12 @@ def check_listed_offer(content, _):
     _deliver_body(scene, msgspec.msgpack.encode(reply))
 
 
+def check_packed_offers(content, _):
+    replaced = [SCENES["offer", "cloudlet"].envelope.body]
+    offers = packed_offers.unpack(content, replaced)
+    assert packed_offers.unpack(packed_offers.pack(offers, replaced), replaced) == offers
+
+
 def check_envelope(content, _):
     wire.verify(founding().federation, SCENES["blocks", "cloudlet"].kind, content)
 
@@ -92,6 +98,7 @@ DECODERS = [
     Decoder(
         check_envelope, as_bytes, [msgspec.msgpack.encode(SCENES["blocks", "cloudlet"].envelope)]
     ),
+    Decoder(check_packed_offers, as_bytes, [packed_offers.pack([b"an offer" * 9, b"another"])]),
     Decoder(check_listed_offer, as_msgpack, [SCENES["offer", "cloudlet"].envelope.body]),
     *(_decoder_for(SCENES[key]) for key in sorted(SCENES)),
 ]
