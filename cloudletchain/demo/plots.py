@@ -33,7 +33,8 @@ def town(car: Located, sites: Sequence[Site], numbered: Mapping[int, Entry]) -> 
         return east * KM_PER_DEGREE * math.cos(math.radians(car.latitude)), north * KM_PER_DEGREE
 
     axes = (figure := Figure(MAP_INCHES, layout="constrained")).subplots()
-    axes.plot(0, 0, "D", color=INK, markersize=10, markeredgecolor="white", zorder=5, label="Car")
+    # Under the numbers, and large enough to show around one.
+    axes.plot(0, 0, "D", color=INK, markersize=18, mec="white", zorder=2.5, label="Car")
     for kind, (name, colour, shape) in KINDS.items():
         places = np.reshape([km(site) for site in sites if site.kind == kind], (-1, 2))
         axes.plot(*places.T, shape, color=colour, alpha=0.45, markeredgewidth=0, label=name)
