@@ -80,7 +80,9 @@ def combine(
 
 def decrypt(key: PublicKey, ciphertext: mpz, root: mpz) -> int:
     """The signed plaintext. Raises ValueError if `root` is not this ciphertext's."""
-    unmasked = ciphertext * gmpy2.powmod(root, -key.n, key.n_squared) % key.n_squared
+    # In two steps, as gmpy2 keeps the GIL for a negative exponent.
+    inverse = gmpy2.powmod(root, -1, key.n_squared)
+    unmasked = ciphertext * gmpy2.powmod(inverse, key.n, key.n_squared) % key.n_squared
     plaintext, remainder = divmod(unmasked, key.n)
     if remainder != 1:
         raise ValueError("the root does not open this ciphertext")
