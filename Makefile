@@ -49,13 +49,13 @@ bench: .venv/bench
 	$(PIP) --no-deps "openmined.psi==2.0.6; platform_machine == 'x86_64'"
 	$(BIN)/python -m benchmarks $(ARGS)
 
+# Little of what is installed is ever imported, so that is compiled when it is.
 .venv/base: pyproject.toml constraints.txt
 	$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or later is needed: make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
-	$(PIP) --editable .
+	$(PIP) --no-compile --editable .
 	touch $@
 
-# Little of torch and PyBaMM is ever imported, so that is compiled when it is.
 .venv/dev .venv/bench .venv/fuzz: .venv/base
 	$(PIP) --no-compile --editable '.[$(@F)]'
 	touch $@

@@ -80,4 +80,5 @@ async def either_broker(request):
 
 def pytest_collection_modifyitems(items):
     """The long ones first, so that the short ones even the workers out at the end."""
-    items.sort(key=lambda item: "end_to_end" not in item.nodeid)
+    long = ("end_to_end", "test_readme", "_page.py", "test_simulation", "firmware_sim")
+    items.sort(key=lambda item: [each not in item.nodeid for each in long])

@@ -8,7 +8,8 @@ from tests.support.mosquitto import require_mosquitto
 SCENARIOS = sorted(SHIPPED.glob("*.toml"))
 
 
-@pytest.mark.parametrize("name", [path.stem for path in SCENARIOS])
+# tests/test_readme.py runs that one.
+@pytest.mark.parametrize("name", [path.stem for path in SCENARIOS if path.stem != "end-to-end"])
 def test_a_shipped_scenario_passes(rig, name):
     require_mosquitto()
     rig.start(name)
