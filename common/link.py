@@ -21,6 +21,8 @@ MAX_UNSENT = 30_000
 LONG_SLICE_S = 0.004
 SHORT_SLICE_S = 0.0002
 
+_UNCONFIRMED = {name for name, kind in MESSAGE_KINDS.items() if not kind.IS_CONFIRMED}
+
 Answer = Callable[[Iterable[Delivery]], None]
 Step = Callable[[Iterable[Delivery]], Awaitable[None]]
 
@@ -38,10 +40,6 @@ async def _pause(turns: Turns, due: asyncio.Event) -> None:
         await asyncio.sleep(0)
     else:
         due.clear()
-
-
-def _qos(topic: str) -> int:
-    return int(MESSAGE_KINDS[kind_of(topic)].IS_CONFIRMED)
 
 
 class Link:
@@ -132,7 +130,8 @@ class Link:
         while True:
             await self._has_new_topics.wait()
             if lacking := self._wanted - self._subscribed:
-                await self._client.subscribe([(topic, _qos(topic)) for topic in sorted(lacking)])
+                with_qos = [(t, 0 if kind_of(t) in _UNCONFIRMED else 1) for t in sorted(lacking)]
+                await self._client.subscribe(with_qos)
                 self._subscribed |= lacking
             elif unwanted := self._subscribed - self._wanted:
                 self._subscribed -= unwanted
