@@ -21,6 +21,10 @@ from cloudletchain import enrolment, tokens
 from cloudletchain.ledger import check
 from cloudletchain.ledger_views import describe_transaction
 from common import pki
+from common.battery.health import shipped_health_model
+from common.battery.known_range import TRAITS, KnownRange
+from common.battery.published import Weights
+from common.battery.windows import SMALL
 from common.config import load_credential, load_genesis, load_identity
 from common.digests import digest_of
 from common.errors import InputError
@@ -62,6 +66,9 @@ def _history():
     ledger.learn(0, 0.0)
     ledger.add(acts.RollBack(ledger.federation.progress.models[-1]))
     ledger.start_battery()
+    ledger.learn_battery(1, shipped_health_model().weights)
+    ledger.add(acts.Revoke("station-2"))
+    ledger.add(acts.Revoke("vehicle-2"))
     return ledger
 
 
@@ -137,6 +144,12 @@ def check_model(content, _):
     _apply(_height_of(acts.PublishModel), encode(action), content)
 
 
+def check_weights(content, _):
+    annex = WEIGHTS.fill(content)
+    action = acts.PublishBattery(1, "accepted", model_digest(annex))
+    _apply(_height_of(acts.PublishBattery), encode(action), annex)
+
+
 def check_genesis(content, folder):
     genesis = load_genesis(written(folder, "genesis", GENESIS.fill(content)))
     # `init` publishes one schema, and the cores are written for its outputs and parties.
@@ -188,6 +201,8 @@ def _load_certificate(path):
 
 
 GENESIS = Template(founding().genesis.body)
+_RANGE = KnownRange(((0.0,) * TRAITS,), 1.0, (0.0, 40.0))
+WEIGHTS = Template(encode(Weights(1, bytes(4 * SMALL.parameters), _RANGE)))
 _GUEST = pki.make_credential(founding().root, "guest", now=time.time(), lifetime_s=3600)
 _TOKEN = tokens.Token(
     1,
@@ -220,5 +235,6 @@ DECODERS = [
     ),
     Decoder(partial(check_secret, _load_certificate), as_bytes, [_GUEST.pem()]),
     Decoder(check_model, as_msgpack, [encode(a_model(founding().federation, 0, 0.1))]),
+    Decoder(check_weights, as_msgpack, [WEIGHTS.seed]),
     *map(_decoder_for, range(1, len(HISTORY.blocks))),
 ]
