@@ -87,15 +87,17 @@ class HealthModel:
         return cls(shipped.size, shipped.graph, floats_of(weights.values), weights.known_range)
 
     def run(self, patches: Floats) -> list[Floats]:
+        if self.size.is_quantised and len(patches) > 1:
+            # The graph takes one scale for all that it is given, so each window goes alone.
+            alone = map(self.run, patches[:, np.newaxis])
+            return [np.concatenate(parts) for parts in zip(*alone, strict=True)]
         outputs: list[Floats] = self._session.run(None, {"patches": patches})
         return outputs
 
     def read(self, windows: Floats) -> Readings:
         """Takes at least one window."""
         size, parts = self.size, []
-        # A quantised graph takes one scale for all that it is given, so each window goes alone.
-        at_once = 1 if size.is_quantised else STEPS_AT_ONCE // size.steps
-        for some in np.array_split(windows, -(-len(windows) // at_once)):
+        for some in np.array_split(windows, -(-len(windows) * size.steps // STEPS_AT_ONCE)):
             discharged, health, spread = self.run(size.inputs(some))
             is_credible = (CREDIBLE_HEALTH[0] <= health) & (health <= CREDIBLE_HEALTH[1])
             is_in_range = is_credible & self.known_range.holds(some, size.step)
