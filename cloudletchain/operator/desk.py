@@ -39,6 +39,11 @@ SHORTEST_SILENCE_S = 5.0
 ORDER_LIFETIME_S = 3600.0
 
 
+def expiry_of_orders(chain: Chain, now: float) -> float:
+    """After clocks have been ahead, blocks keep the head's time until real time has caught up."""
+    return max(now, chain.head.header.time) + ORDER_LIFETIME_S
+
+
 def _purpose(transaction: Transaction) -> bytes:
     """An earlier command's order may become final in place of its repeat, which then never will."""
     action = transaction.action()
@@ -151,7 +156,7 @@ class Desk:
                 draft.apply(action)
         except RefusedError as error:
             raise InputError(str(error)) from None
-        expires_at = time.time() + ORDER_LIFETIME_S
+        expires_at = expiry_of_orders(self.chain, time.time())
         transactions = [
             Transaction.signed(self.federation.id, replace(each, expires_at=expires_at), key, annex)
             for each in actions

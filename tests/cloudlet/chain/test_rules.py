@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from cloudlet.broker.files import access_list
 from cloudlet.chain import round_rules, rules
 from cloudlet.chain.chain import BadBlockError, Chain
+from cloudletchain.operator.desk import expiry_of_orders
 from common.identity import Identity
 from common.ledger import transactions as acts
 from common.ledger.blocks import Block, miner_order, tree_of
@@ -198,6 +199,14 @@ def test_an_operators_order_expires_in_the_pool_and_in_a_block(ledger):
     assert refusal(ledger, order) == ""
     ledger.now += 61
     assert "has expired" in refusal(ledger, order)
+
+
+def test_an_order_can_be_mined_after_clocks_have_been_a_day_ahead(ledger):
+    true_time, ledger.now = ledger.now, ledger.now + 86_400
+    ledger.add(acts.Revoke("vehicle-01"))
+    ledger.now = true_time
+    ledger.add(acts.Revoke("vehicle-02", expires_at=expiry_of_orders(ledger.chain, true_time)))
+    assert "vehicle-02" not in ledger.federation.vehicles
 
 
 def test_a_broker_denies_the_revoked_only_while_their_certificates_may_be_good(ledger):
