@@ -170,7 +170,7 @@ class Core:
             # Brokers hand over old retained copies as a matter of course.
             if not (retained and error.reason == "stale"):
                 self._drop(kind.KIND if kind else "unknown", error)
-        if kind is None or not kind.IS_PROMPT:
+        if kind is not None and not kind.IS_PROMPT:
             self.advance(now)
 
     def _drop(self, kind: str, error: BadMessageError) -> None:

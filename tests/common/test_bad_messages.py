@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from common import wire
 from common.core import LOGGED_DROPS_PER_MINUTE
 from common.identity import Identity
+from common.ledger.messages import SyncRequest
 from common.messages import ListReply, ListRequest
 from tests.support.federation import NOON, Bench, signed
 
@@ -104,6 +105,16 @@ def test_a_daemon_that_started_with_a_fast_clock_hears_again_once_it_is_set_righ
     cloudlet.tick()
     cloudlet.receive("vehicle-01", REQUEST)
     assert len(cloudlet.take(ListReply)) == 1
+
+
+def test_a_prompt_request_moves_no_duty_even_at_a_member_that_does_not_serve_it(founding):
+    """What follows a prompt request is sent without waiting for the disk."""
+    car = Bench(founding, "vehicle-02")
+    car.now = car.core.alarm_at
+    car.receive("vehicle-01", REQUEST)
+    assert (car.core.dropped, car.packets) == ({"unexpected": 1}, [])
+    car.wait(0)
+    assert car.take(SyncRequest)
 
 
 def test_no_single_changed_byte_gets_through(founding, cloudlet):
