@@ -28,7 +28,8 @@ FIRST_RETRY_S = 0.2
 LONGEST_RETRY_S = {True: 5.0, False: 30.0}
 # A connection that ends sooner counts as a failed attempt.
 STEADY_S = 2.0
-REMEMBERED_MESSAGES = 65_536
+# A copy that comes later than this is left to the core, which refuses it or does no harm with it.
+REMEMBERED_MESSAGES, REMEMBERED_S = 65_536, 15.0
 
 Send = Callable[[Sequence[Packet]], None]
 # Calls the first, stores what that changed, and gives the second its packets.
@@ -61,7 +62,7 @@ class Network:
         self._roster = core.context.federation.roster
         self._roster_changed = asyncio.Event()
         self._answering: Link | None = None
-        self._seen: OrderedDict[int, None] = OrderedDict()
+        self._seen: OrderedDict[int, float] = OrderedDict()
         self._sent_by_one = 0
         # Why each broker was last out of reach. A cause is logged once.
         self._reported: dict[Broker, str] = {}
@@ -119,9 +120,11 @@ class Network:
                 # A message sent by each broker arrives by each.
                 if (fingerprint := hash((topic, payload))) in self._seen:
                     continue
-                self._seen[fingerprint] = None
-                if len(self._seen) > REMEMBERED_MESSAGES:
-                    self._seen.popitem(last=False)
+                seen, now = self._seen, time.monotonic()
+                seen[fingerprint] = now
+                oldest = now - REMEMBERED_S
+                while len(seen) > REMEMBERED_MESSAGES or seen[next(iter(seen))] < oldest:
+                    seen.popitem(last=False)
             self._core.receive(topic, payload, self._clock(), retained=retained)
 
     def _come_online(self) -> None:
