@@ -2,6 +2,7 @@
 
 import copy
 import math
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,14 +17,32 @@ from common.config import read_file
 from common.errors import InputError
 
 MAX_DBC_BYTES = 16 * 1024 * 1024
+# ISO-TP's longest. cantools spends memory on every bit that a file says a message has.
+MAX_MESSAGE_BYTES = 4095
+_MESSAGE_BYTES = re.compile(r"\bBO_\s+\S+\s+\w+\s*:\s*\+?(\d+)")
+_SIGNAL_BITS = re.compile(r":\s*\+?(\d+)\s*\|\s*\+?(\d+)\s*@")
 
 # An identifier, and whether it is of the extended kind.
 FrameId = tuple[int, bool]
 
 
+def _require_credible_lengths(path: Path, text: str) -> None:
+    for pattern, most in (
+        (_MESSAGE_BYTES, MAX_MESSAGE_BYTES),
+        (_SIGNAL_BITS, 8 * MAX_MESSAGE_BYTES),
+    ):
+        for found in pattern.finditer(text):
+            if sum(map(float, found.groups())) > most:
+                line = text.count("\n", 0, found.start()) + 1
+                raise InputError(
+                    f"{path}, line {line}: a message of over {MAX_MESSAGE_BYTES} bytes"
+                )
+
+
 def load_dbc(path: Path) -> Database:
     # Names are ASCII, and Latin-1 reads whatever the comments are in.
     text = read_file(path, MAX_DBC_BYTES).removeprefix(b"\xef\xbb\xbf").decode("latin-1")
+    _require_credible_lengths(path, text)
     try:
         # Real files have overlapping signals, which matter little as each is decoded alone.
         database = cantools.database.load_string(text, "dbc", strict=False)

@@ -135,3 +135,12 @@ def test_a_scale_too_large_for_a_float_makes_a_bad_frame(write):
     frame = Ecu(None).frame("PackPower", PackVoltage=300, PackCurrent=0, PlugInserted=0)
     assert "voltage_v" not in dict(decoder.decode(frame))
     assert decoder.bad_frames == 1
+
+
+@pytest.mark.parametrize(
+    ("good", "huge", "line"),
+    [("PackPower: 6", "PackPower: 4096", 9), ("0|16@", "32760|16@", 10), ("|1@", "|32760@", 12)],
+)
+def test_a_length_that_could_fill_the_memory_is_refused(write, good, huge, line):
+    with pytest.raises(InputError, match=f"line {line}: a message of over 4095 bytes"):
+        load_dbc(write(DBC_FILE.read_text().replace(good, huge)))
