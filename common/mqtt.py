@@ -47,7 +47,7 @@ class Client(aiomqtt.Client):
     """
 
     _refusal = "it closed the connection"
-    _has_delivered = False
+    _has_read = False
     _awaits_room = False
 
     async def open(self, connected: socket.socket) -> None:
@@ -63,11 +63,14 @@ class Client(aiomqtt.Client):
         """In place of `messages` and `publish`, each of which costs a task for every message."""
 
         def on_message(client: Any, userdata: Any, message: Any) -> None:
-            self._has_delivered = True
+            self._has_read = True
             deliver(Delivery(message.topic, message.payload, message.retain))
 
-        self._client.on_message = on_message
-        self._client.on_publish = lambda *_: confirm()
+        def on_publish(*_: Any) -> None:
+            self._has_read = True
+            confirm()
+
+        self._client.on_message, self._client.on_publish = on_message, on_publish
 
     def post(self, packet: Packet) -> None:
         self._client.publish(packet.topic, packet.payload, 1, packet.retained)
@@ -101,11 +104,11 @@ class Client(aiomqtt.Client):
             # All that has come, or a flood would back up in the broker, where all wait in one line.
             ends_at = time.monotonic() + READ_SLICE_S
             while client.socket():
-                self._has_delivered = False
+                self._has_read = False
                 client.loop_read()
                 # TLS may have decrypted more than paho asked for, and that wakes nobody.
                 is_pending = client.socket() and isinstance(sock, ssl.SSLSocket) and sock.pending()
-                if not is_pending and not (self._has_delivered and time.monotonic() < ends_at):
+                if not is_pending and not (self._has_read and time.monotonic() < ends_at):
                     return
 
         self._loop.add_reader(sock, self._guarded, read)

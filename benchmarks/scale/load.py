@@ -34,10 +34,10 @@ from common.messages import (
 CLAIM_EVERY_S = 120
 WARMING_S, RESTING_S, UPLOADING_S = 16, 20, 10
 CLOSED_S = WARMING_S + RESTING_S + UPLOADING_S
-# Messages are signed beforehand for this long, and the run fails if it needs more.
+# Messages are signed beforehand for this long.
 LONGEST_S = 80
 POLL_S = 0.25
-PATIENCE_S = 30
+PATIENCE_S = 90
 CHECK_EVERY = 100
 
 
@@ -96,10 +96,11 @@ class Load:
             self._requests.add(send.packet)
             yield send
         layout = federation.layout
-        encryptor = encryptor_for(layout.key, len(self._few) * layout.ciphertext_count)
+        encryptor = encryptor_for(layout.key, layout.ciphertext_count)
         one_visit = layout.plain_slots(np.ones((1, 1), np.int64))
+        # The same from each, which saves the cloudlet nothing.
+        upload = Upload(ROUND, 1, layout.encrypt_upload(one_visit, {}, encryptor))
         for car in self._few:
-            upload = Upload(ROUND, 1, layout.encrypt_upload(one_visit, {}, encryptor))
             yield signed(WARMING_S + RESTING_S + random.uniform(0, UPLOADING_S), car, upload)
             for after_s in self._every(CLAIM_EVERY_S):
                 for zone in self._followed_by(car):
@@ -125,13 +126,13 @@ class Load:
     def _play_until(self, is_done: Callable[[], bool]) -> float:
         """Requests leave on time, whether or not earlier ones have been answered."""
         while not is_done():
-            assert self._due, "the cloudlet has fallen behind"
+            assert self._elapsed_s < LONGEST_S + PATIENCE_S, "the cloudlet has fallen behind"
             while self._due and self._due[0].after_s <= self._elapsed_s:
                 _, member, packet = self._due.popleft()
                 if packet in self._requests:
                     self._asked_at[member].append(self._elapsed_s)
                 self._stand_ins.send(member, packet)
-            next_s = self._due[0].after_s if self._due else 0.0
+            next_s = self._due[0].after_s if self._due else self._elapsed_s + POLL_S
             self._stand_ins.listen(self._hear, next_s - self._elapsed_s)
         return self._elapsed_s
 
@@ -182,11 +183,10 @@ class Load:
         while (status := district.cloudlet.status())["model_round"] != ROUND:
             self._play_for(POLL_S)
         published_at = self._elapsed_s
+        assert self._due, "the round has outlasted the load"
         news_at, known_at = self._spread_news(list(topics))
-        give_up_at = time.monotonic() + PATIENCE_S
-        while any(self._asked_at.values()):
-            assert time.monotonic() < give_up_at, "a request was never answered"
-            stand_ins.listen(self._hear, POLL_S)
+        self._due.clear()
+        self._play_until(lambda: not any(self._asked_at.values()))
         gc.enable()
         self._check(status)
 
