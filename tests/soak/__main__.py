@@ -13,7 +13,7 @@ def main():
     parser.add_argument("--minutes", type=float, default=30, help="after a round of setting up")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--tick-s", type=float, default=0.3, help=f"a round has {TICKS_PER_ROUND}")
-    parser.add_argument("--sabotage", action="store_true", help="so that every check fails")
+    parser.add_argument("--sabotage", action="store_true", help="so that it finds violations")
     parser.add_argument("--logs", type=Path, help="a folder to keep the daemons' logs in")
     options = parser.parse_args()
     if not 0.1 <= options.tick_s <= 1:

@@ -1,4 +1,4 @@
-"""Runs the `cloudletchain` command with a fault for each of the referee's checks."""
+"""Runs the `cloudletchain` command with faults that the referee has to find."""
 
 import runpy
 import sys
