@@ -1,6 +1,7 @@
 """Runs an agent as a process, on a clock that outlasts a boot."""
 
 from collections.abc import Callable, Coroutine
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from agent.clock import Clock
@@ -27,21 +28,20 @@ def run_agent(
     *feeds: Feed,
     page_for: PageFor | None = None,
 ) -> None:
-    clock: Clock
-
-    def clock_for(context: Context) -> Callable[[], float]:
-        nonlocal clock
-        clock = Clock(context)
-        return clock.now
+    clock_of = cache(Clock)
 
     def build_with_duties(context: Context) -> Core:
         core = build(context)
-        core.add(clock)
+        core.add(clock_of(context))
         # Not in the cores themselves, which simulations run by the thousand.
         core.add(Reporting(context, core.gate.verdicts))
         return core
 
-    beside = (lambda shell, _, feed=feed: feed(shell, clock) for feed in feeds)
     run_daemon(
-        config, membership, build_with_duties, *beside, page_for=page_for, clock_for=clock_for
+        config,
+        membership,
+        build_with_duties,
+        *(lambda shell, _, feed=feed: feed(shell, clock_of(shell.core.context)) for feed in feeds),
+        page_for=page_for,
+        clock_for=lambda context: clock_of(context).now,
     )

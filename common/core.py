@@ -186,11 +186,16 @@ class Core:
         return Effects((), self.context.state.take_writes(), self.context.take_packets())
 
     def status(self) -> dict[str, object]:
-        return {
+        """Duties may share a section, such as `inputs`."""
+        shown: dict[str, Any] = {
             "id": self.context.identity.id,
             "version": VERSION,
             "federation": self.context.federation.id[:16],
             "online": self.context.online_since is not None,
             "outbox": self.context.outbox.status(self.context.now),
             "dropped": dict(self.dropped),
-        } | {name: value for duty in self._duties for name, value in duty.status().items()}
+        }
+        for duty in self._duties:
+            for name, value in duty.status().items():
+                shown[name] = shown.get(name, {}) | value if isinstance(value, dict) else value
+        return shown

@@ -131,14 +131,10 @@ class StationCore(Core):
 
     def status(self) -> dict[str, object]:
         banks, now = range(len(self.site.banks)), self.context.now
-        inputs: dict[str, object] = {}
-        for duty in self._duties:
-            if isinstance(own := duty.status().get("inputs"), dict):
-                inputs |= own
-        return super().status() | {
+        shown = {"inputs": {}, **super().status()}
+        return shown | {
             "zone": self.context.federation.zone_of.get(self.context.identity.id),
             "running_visits": sum(len(self._history.running_since(bank, now)) for bank in banks),
             "claims": len(self._offers.quotes.claims),
             "audit": self.gate.status(),
-            "inputs": inputs,
         }

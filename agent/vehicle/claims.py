@@ -49,7 +49,13 @@ class Claimer(Duty):
             self._send()
         self._was_following = is_following
 
+    def _is_followed(self, claim: StationClaim) -> bool:
+        return self.federation.zone_of.get(claim.station) in self._lists.feeds
+
     def _send(self) -> None:
+        # The car has left that zone while offline, and to write there now would give it away.
+        if self.chosen and self.chosen != self.announced and not self._is_followed(self.chosen):
+            self.chosen = None
         # Repeating a claim in place of a decoy costs nothing, and mends one that was lost.
         to_say = [self.chosen] if self.chosen else []
         if self.announced and self.announced != self.chosen:

@@ -2,8 +2,7 @@
 
 import asyncio
 import ssl
-from collections.abc import Mapping
-from typing import Annotated, cast
+from typing import Annotated
 
 import aiohttp
 import msgspec
@@ -55,19 +54,13 @@ def drives_in(reply: bytes, stations: list[str]) -> Drives:
     }
 
 
-class _Health(InputHealth):
-    def status(self) -> Mapping[str, object]:
-        """Beside `inputs`, which is the sensors' to fill."""
-        return cast("Mapping[str, object]", super().status()["inputs"])
-
-
 class Osrm:
     def __init__(self, config: RoadsConfig, shell: Shell) -> None:
         assert isinstance(shell.core, VehicleCore)
         self._config = config
         self._roads = shell.core.adviser.roads
         self._shell = shell
-        self._health = _Health(shell.core.context, "roads")
+        self._health = InputHealth(shell.core.context, "roads")
         self._questions: asyncio.Queue[Question] = asyncio.Queue(maxsize=1)
         self._is_failing = False
         try:

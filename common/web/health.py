@@ -12,7 +12,7 @@ def problems_in(status: Mapping[str, Any]) -> list[str]:
         problems.append(f"an audit failed, so uploads are blocked: {failure}")
     if status.get("has_quorum") is False:
         problems.append("too few cloudlets are heard to make a block")
-    for name, each in [*status.get("inputs", {}).items(), ("roads", status.get("roads"))]:
+    for name, each in status.get("inputs", {}).items():
         if isinstance(each, dict) and each.get("fault"):
             problems.append(f"{name}: {each['fault']}")
     return problems

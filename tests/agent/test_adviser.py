@@ -76,6 +76,16 @@ def test_a_zone_is_left_after_a_minute_whether_or_not_it_holds_a_claim(car, stat
         car.tick(4)
 
 
+def test_a_claim_that_could_not_leave_is_not_shown_as_sent(car):
+    car.handle(ClaimStation(station="station-1"))
+    car.core.disconnected()
+    car.tick(7)
+    car.handle(FAR)
+    car.core.connected(car.now)
+    car.tick()
+    assert (minutes_told_to_the_station(car), car.core.adviser.claimer.chosen) == ([], None)
+
+
 def test_two_plans_do_not_take_each_others_zones(car):
     car.now += 901
     car.handle(plan_from(FAR))

@@ -75,7 +75,7 @@ async def test_roads_replace_the_estimate_and_every_fault_falls_back(broker, tmp
                 assert (result.roads, drives(result)) == ("estimated", drives(estimated))
                 assert cause in caplog.text
                 assert "56.4" not in caplog.text
-                of_gps, of_roads = problems_in(shell.handle(Status()))
+                of_gps, of_roads = sorted(problems_in(shell.handle(Status())))
                 assert (of_gps, cause in of_roads) == ("gps: it is unplugged", True)
 
             # One has no road to it, and one lies off the server's map.
