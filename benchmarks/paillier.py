@@ -59,12 +59,15 @@ def run() -> None:
     for scheme in (ours := Ours(), *paillier_peers()):
         singles, encrypt_s = best_of_three(scheme.encrypt, d[:SINGLES])
         product, product_s = best_of_three(scheme.product, x, scheme.encrypt(d))
-        _, small_s = best_of_three(scheme.product, x[:FEW_RECORDS], scheme.encrypt(d[:FEW_RECORDS]))
+        small, small_s = best_of_three(
+            scheme.product, x[:FEW_RECORDS], scheme.encrypt(d[:FEW_RECORDS])
+        )
         decrypted, decrypt_s = best_of_three(scheme.decrypt, singles)
         # Every side rounds alike, so each must be exact.
         assert np.array_equal(decrypted, fixed_point(d[:SINGLES]) / SCALE), scheme.name
-        expected = fixed_point(x.T) @ fixed_point(d) / SCALE**2
-        assert np.array_equal(scheme.decrypt_product(product), expected), scheme.name
+        for count, encrypted in ((RECORDS, product), (FEW_RECORDS, small)):
+            expected = fixed_point(x[:count].T) @ fixed_point(d[:count]) / SCALE**2
+            assert np.array_equal(scheme.decrypt_product(encrypted), expected), scheme.name
         seconds = np.array([product_s, small_s, encrypt_s / SINGLES, decrypt_s / SINGLES])
         times[scheme.name] = Milliseconds(*1000 * seconds)
 
