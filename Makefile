@@ -44,9 +44,10 @@ arm-wheels: .venv/base
 	  echo "Python $$version: every dependency has an aarch64 wheel"; \
 	done
 
-# openmined.psi pins an older protobuf than ONNX takes, and works with the newer one.
+# openmined.psi and Flower pin older libraries than we take, and work with the newer ones.
 bench: .venv/bench
 	$(PIP) --no-deps "openmined.psi==2.0.6; platform_machine == 'x86_64'"
+	$(PIP) --no-deps flwr==1.42.0 grpcio==1.86.1 httpx==0.29.0 iterators==0.2.0 pycryptodome==4.8.1
 	$(BIN)/python -m benchmarks $(ARGS)
 
 # Little of what is installed is ever imported, so that is compiled when it is.
