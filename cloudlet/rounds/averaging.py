@@ -143,8 +143,8 @@ class Averaging(Duty):
                     streams[piece] += masking.stream_of(
                         key, piece, update.seeds[piece], bound_to, len(total)
                     )
-                    yield
-            yield
+                    yield None
+            yield None
         cohort.total = total
         if keys and cohort is self._current and cohort.count >= FEWEST_UPDATES:
             cohort.own = Streams(cohort.round, {n: each.tobytes() for n, each in streams.items()})

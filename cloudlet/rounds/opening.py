@@ -150,7 +150,7 @@ class Opening(Duty):
         product = [mpz(1)] * layout.ciphertext_count
         for each in uploads:
             product = layout.add([product, layout.key.split(each.upload.ciphertexts)])
-            yield
+            yield None
         secrets = federation.committee.secrets_of(self.context.identity)
         answer: dict[int, bytes] = {}
         for number, piece in secrets.pieces.items() if secrets else ():
