@@ -76,8 +76,12 @@ class Recording:
         car = self.benches["vehicle-1"]
         self._run_until(lambda: car.handle(Recommend(reading=READING)).ranked)
         self.car_with_a_list = Scene(car)
+        # The first came before there was a list for it to change.
+        self.scenes.pop(("changes", "vehicle"), None)
         car.handle(ClaimStation(station=car.handle(Recommend()).ranked[0].station_id))
-        self._run_until(lambda: ("claim-batch", "station") in self.scenes)
+        self._run_until(
+            lambda: {("claim-batch", "station"), ("changes", "vehicle")} <= self.scenes.keys()
+        )
 
     def _serve(self):
         ledger, point = Ledger(founding(), self.now), pki.public_point(pki.new_key())
@@ -112,7 +116,12 @@ class Recording:
         self._run_until(lambda: len(cloudlet.core.uploads) == len(TOWN.cars))
         upload = self.scenes["upload", "cloudlet"].envelope
         digest = wire.digest(upload.sender, msgspec.msgpack.decode(upload.body, type=Upload))
+        # One that lacks the upload, and wants it.
+        lacking = self.scenes["upload", "cloudlet"].bench()
+        lacking.core.uploads.gather([digest], "cloudlet-2")
         self._send("cloudlet-2", UploadsRequest(0, "cloudlet-1", (digest,)))
+        reply = self.scenes["uploads-reply", "cloudlet"]
+        self.scenes["uploads-reply", "cloudlet"] = Scene(lacking, reply.kind, reply.envelope)
         self.now = schedule.settles_at(0)
         self._run_until(lambda: ("shares", "cloudlet") in self.scenes)
         self._send("cloudlet-2", Streams(0, {0: bytes(4 * SMALL.parameters)}))

@@ -15,6 +15,8 @@ MAX_INPUT_BYTES = 2**15
 # Of a part that libFuzzer mutates.
 MAX_GROWTH_BYTES = 16
 SHARE_OF_FLIPS = 0.2
+# libFuzzer favours its latest finds, which starves most decoders of a slow target.
+SHARE_FROM_SEEDS = 0.3
 
 
 def _flip(content):
@@ -34,7 +36,7 @@ def main(name, out, *options):
         target, out = Target(name), Path(out)
         scratch = Path(tempfile.mkdtemp(dir=out / "scratch"))
         # The readers import some of their parts only when they need them.
-        for at, seed in enumerate(target.seeds()):
+        for at, seed in enumerate(seeds := target.seeds()):
             (out / "corpus" / f"seed-{at}").write_bytes(seed)
             assert target.accepts(seed, scratch), f"seed {at} is refused"
     logging.disable()
@@ -56,6 +58,8 @@ def main(name, out, *options):
 
     def mutate(data, max_size, seed):
         mutator = Mutator(Random(seed), target.words, _flip)
+        if mutator.random.random() < SHARE_FROM_SEEDS:
+            data = mutator.random.choice(seeds)
         if mutator.random.random() > SHARE_OF_FLIPS:
             # Earlier flips may have broken its syntax, or the new value may not fit the format.
             with suppress(Exception):
