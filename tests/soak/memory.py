@@ -22,7 +22,9 @@ class Gauge:
 
     def read(self):
         for name, process in self._processes.items():
-            self.readings[name].append(Use(process.memory_info().rss / MIB, process.num_fds()))
+            # Without mapped files, whose pages the kernel may take back and so hide a leak.
+            memory = process.memory_info()
+            self.readings[name].append(Use((memory.rss - memory.shared) / MIB, process.num_fds()))
 
 
 def by_quarter(readings):
