@@ -41,7 +41,7 @@ def _folder_of(founding: Founding, member: str, brokers: dict[str, Broker]) -> d
     if member == OPERATOR:
         config = files.config_text("operator", brokers)
         return contents | {files.CONFIG: config, files.ROOT: founding.root.pem()}
-    place = [*federation.roster.cloudlet].index(member) + 1
+    place = {each: at for at, each in enumerate(federation.roster.cloudlet, 1)}.get(member, 0)
     contents[files.CONFIG] = files.config_text("cloudlet", brokers, own, place=place)
     host, lifetime_s = federation.roster.host_of(member), federation.certificate_lifetime_s
     credential = pki.make_credential(

@@ -277,12 +277,12 @@ def test_back_from_the_navigation_app_it_tells_of_a_failed_claim_and_an_old_list
     page.route("**/api/claim", lambda route: route.abort())
     page.locator(".go").first.click()
     expect(page.locator("#warning")).to_contain_text("Not done")
+    # The agent goes out of reach during a refresh. Then two hours pass, nearly all asleep.
+    page.evaluate("new Promise((hung) => { window.fetch = () => new Promise(() => hung()); })")
     come_into_view(page, is_hidden=True)
-    # Two hours pass, nearly all asleep, and then the agent is out of reach.
     page.evaluate("""() => {
         const [awake, wall] = [performance.now.bind(performance), Date.now];
         [performance.now, Date.now] = [() => awake() + 60e3, () => wall() + 7200e3];
-        window.fetch = () => new Promise(() => {});
     }""")
     come_into_view(page)
     expect(page.locator("#warning")).to_contain_text("does not answer. This list is 2 h old")

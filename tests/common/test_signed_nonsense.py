@@ -4,6 +4,7 @@ import time
 from itertools import product
 
 import msgspec
+import pytest
 from cryptography import x509
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -83,6 +84,7 @@ def test_a_guests_deeply_nested_transaction_is_refused(ledger):
     assert [each.refusal for each in cloudlet.take(Admission)] == ["a transaction does not decode"]
 
 
+@pytest.mark.filterwarnings("ignore:Parsed a serial number")
 def test_a_certificate_with_any_byte_changed_is_invalid_and_raises_nothing(founding):
     now, root = time.time(), founding.federation.root_certificate
     good = pki.make_credential(founding.root, "van-1", now=now, lifetime_s=60)

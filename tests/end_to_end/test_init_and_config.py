@@ -99,9 +99,9 @@ def test_a_bad_config_gets_one_message(members, tmp_path, member, name, old, new
 
 def test_plain_tcp_is_refused_except_on_loopback(members, tmp_path):
     text, path = (members / "van-1" / "config.toml").read_text(), tmp_path / "config.toml"
-    path.write_text(text.replace('"127.', '"mqtt://127.'))
+    path.write_text(text.replace('-1 = "127.', '-1 = "mqtt://127.'))
     assert not load_config(path, VehicleConfig).configured_brokers()["cloudlet-1"].uses_tls
-    path.write_text(text.replace('"127.', '"mqtt://10.'))
+    path.write_text(text.replace('-1 = "127.', '-1 = "mqtt://10.'))
     with pytest.raises(InputError, match="plain TCP is refused"):
         load_config(path, VehicleConfig)
 

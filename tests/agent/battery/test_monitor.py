@@ -125,13 +125,13 @@ def test_range_rests_on_the_lowest_health_that_is_known(car, monkeypatch):
         car.handle(
             Reading(latitude=56.47, longitude=-2.98, charge_level=0.5, fuel_level=0.5, **bms)
         )
-        car.core._recommend()
+        car.core.adviser.recommend()
         return seen.pop()
 
     seen = []
     monkeypatch.setattr(
         "agent.vehicle.ranking.Ranker.rank",
-        lambda ranker, live: seen.append(ranker.reading.battery_health),
+        lambda ranker, **_: seen.append(ranker.reading.battery_health),
     )
     assert car.handle(AskHealth()).state == "too few charges"
     assert health_in_ranking() is None

@@ -64,5 +64,7 @@ function showTab() {
 }
 
 watchSettings(send, refreshNow);
+// A refresh from before the phone slept may still be waiting for its answer.
+document.addEventListener("visibilitychange", () => openTab() === "stops" && stops.doubtIfOld());
 addEventListener("hashchange", showTab);
 showTab();
