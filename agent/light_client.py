@@ -31,6 +31,7 @@ from common.wire import CLOCK_SKEW_S, Signed
 from common.zones import Zone
 
 FIRST_PATIENCE_S = 2.0
+SPREAD_S_PER_100_STATIONS, LONGEST_SPREAD_S = 3, 60
 # Notices say when to ask. This is in case a broker keeps them back.
 POLL_S = 3600.0
 # After so many requests in vain it asks every cloudlet, and after twice as many, by another broker.
@@ -42,6 +43,15 @@ class Followed(Record, frozen=True):
     roster: Roster
     committee: Committee
     progress: Progress
+
+
+def news_delay_s(stations: int) -> float:
+    """A notice reaches every agent at once, and their requests together would hold up the lists.
+
+    An agent does not know how many cars there are, so the stations stand for the fleet's size.
+    """
+    spread_s = min(stations // 100 * SPREAD_S_PER_100_STATIONS, LONGEST_SPREAD_S)
+    return secrets.randbelow(10 * spread_s + 1) / 10
 
 
 class LightClient(Duty):
@@ -104,8 +114,11 @@ class LightClient(Duty):
             return
         self.absent.discard(signed.sender)
         if signed.message.height > self.head.height:
+            if self._attempts or self._is_lacking:
+                self._ask_at = min(self._ask_at, self.context.now + FIRST_PATIENCE_S)
+            elif not self._ahead:
+                self._ask_at = self.context.now + news_delay_s(len(self.federation.station))
             self._ahead[signed.sender] = signed.message.height
-            self._ask_at = min(self._ask_at, self.context.now + FIRST_PATIENCE_S)
 
     def _on_reply(self, signed: Signed[SyncReply]) -> None:
         reply, now = signed.message, self.context.now

@@ -1,6 +1,7 @@
 """A fleet's load on one cloudlet: at rest, during a round, and as the round's news spreads."""
 
 import gc
+import heapq
 import secrets
 import time
 from collections import defaultdict, deque
@@ -12,6 +13,7 @@ from random import Random
 import numpy as np
 import psutil
 
+from agent.light_client import news_delay_s
 from benchmarks.inputs import SEED
 from benchmarks.measure import wall_timed
 from benchmarks.report import figure
@@ -35,7 +37,7 @@ CLAIM_EVERY_S = 120
 WARMING_S, RESTING_S, UPLOADING_S = 16, 20, 10
 CLOSED_S = WARMING_S + RESTING_S + UPLOADING_S
 # Messages are signed beforehand for this long.
-LONGEST_S = 80
+LONGEST_S = 95
 POLL_S = 0.25
 PATIENCE_S = 90
 CHECK_EVERY = 100
@@ -52,7 +54,7 @@ class Load:
         # On the cloudlet's clock. The round closes soon after the last upload.
         self._starts_at = federation.schedule.closes_at(ROUND) - CLOSED_S - 10
         self._began_at = self._skipped_s = 0.0
-        self._due: deque[Send] = deque()
+        self._due: list[Send] = []
         self._asked_at: dict[str, deque[float]] = defaultdict(deque)
         self._requests: set[bytes] = set()
         # When each request was sent, how long it took, and for some the reply.
@@ -120,7 +122,8 @@ class Load:
             if len(self._latencies) % CHECK_EVERY == 0 and WARMING_S < asked_at < CLOSED_S:
                 self._replies.append(payload)
         elif kind == Notice.KIND and member in self._syncs:
-            self._stand_ins.send(member, self._syncs.pop(member))
+            due_s = self._elapsed_s + news_delay_s(len(self._federation.station))
+            heapq.heappush(self._due, Send(due_s, member, self._syncs.pop(member)))
         self._heard[kind].add(member)
 
     def _play_until(self, is_done: Callable[[], bool]) -> float:
@@ -128,7 +131,7 @@ class Load:
         while not is_done():
             assert self._elapsed_s < LONGEST_S + PATIENCE_S, "the cloudlet has fallen behind"
             while self._due and self._due[0].after_s <= self._elapsed_s:
-                _, member, packet = self._due.popleft()
+                _, member, packet = heapq.heappop(self._due)
                 if packet in self._requests:
                     self._asked_at[member].append(self._elapsed_s)
                 self._stand_ins.send(member, packet)
@@ -149,7 +152,7 @@ class Load:
         return 1000 * np.percentile(took_s, [50, 99, 100])
 
     def _spread_news(self, devices: list[str]) -> tuple[float, float]:
-        """A notice like the cloudlet's own, which every device answers at once by asking."""
+        """A notice like the cloudlet's own, which every device answers by asking, as an agent does."""
         district, now = self._district, time.time() + self._skipped_s
         paused_at = self._play_for(1)
         notices = {each: [(district.topic(Notice, "+"), 1)] for each in devices}

@@ -4,6 +4,7 @@ import msgspec
 import pytest
 from msgspec.structs import replace
 
+from agent.light_client import news_delay_s
 from common.ledger.blocks import Commit
 from common.ledger.messages import Notice, SyncRequest
 from common.ledger.proofs import Checkpoint
@@ -15,6 +16,20 @@ from tests.support.ledger import Ledger, a_model
 @pytest.fixture
 def car(ledger):
     return ledger.bench("vehicle-01")
+
+
+def test_a_large_fleet_spreads_its_requests_after_a_notice(ledger, car, monkeypatch):
+    assert {news_delay_s(99) for _ in range(50)} == {0}
+    assert 30 < max(news_delay_s(40_000) for _ in range(200)) <= 60
+    monkeypatch.setattr("agent.light_client.news_delay_s", lambda _: 8.0)
+    ledger.feed(car)
+    car.packets.clear()
+    for cloudlet in ("cloudlet-1", "cloudlet-2"):
+        car.receive(cloudlet, Notice(ledger.chain.height + 1))
+    car.wait(7)
+    assert car.take(SyncRequest) == []
+    car.wait(1.5)
+    assert len(car.take(SyncRequest)) == 1
 
 
 def with_head(reply, **changes):
