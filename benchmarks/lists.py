@@ -5,9 +5,12 @@ import json
 import time
 from collections.abc import Callable
 from contextlib import closing
+from http.client import HTTPConnection
 from itertools import cycle, islice
 from typing import Any, NamedTuple
+from urllib.parse import urlsplit
 
+import msgspec
 import numpy as np
 import psutil
 from msgspec.structs import replace
@@ -29,6 +32,7 @@ from benchmarks.scale.stand_ins import StandIns
 from common import control
 from common.founding import Founding
 from common.messages import ZoneList
+from common.web.app import REQUESTS_PER_SECOND
 from common.zones import MAX_STATIONS, Atlas, Zone
 
 FIRST_REQUESTS, REQUESTS = 500, 2000
@@ -94,6 +98,20 @@ def _request_ms(ask: Ask, place: Place, *, is_followed: bool) -> float:
     return 1000 * took_s
 
 
+def _over_http_ms(url: str, place: Place) -> list[float]:
+    def ask(request: bytes) -> Any:
+        server.request("POST", "/api/recommend", request, {"Content-Type": "application/json"})
+        return msgspec.json.decode(server.getresponse().read())
+
+    with closing(HTTPConnection(urlsplit(url).netloc)) as server:
+        _live_list(ask, place)
+        took_ms = []
+        for _ in range(REQUESTS // 4):
+            time.sleep(1 / REQUESTS_PER_SECOND)
+            took_ms.append(_request_ms(ask, place, is_followed=True))
+        return took_ms
+
+
 def _measure(district: District) -> dict[str, str | float]:
     here, *_ = places = _places(district)
     car = district.vehicle_agent(next(iter(district.federation.vehicles)))
@@ -108,12 +126,13 @@ def _measure(district: District) -> dict[str, str | float]:
             first_ms = [_request_ms(ask, each, is_followed=False) for each in tour]
             _live_list(ask, here)
             repeated_ms = [_request_ms(ask, here, is_followed=True) for _ in range(REQUESTS)]
+        resident_mb = psutil.Process(car.process.pid).memory_info().rss / 1e6
+        http_ms = np.percentile(_over_http_ms(car.status()["web"], here), [50, 99])
         topics = (district.topic(ZoneList, f"{zone}/{CLOUDLET}") for zone in here.zones)
         lists = b"".join(asyncio.run(mqtt.retained(district, topic)) for topic in topics)
         bare_ms = 1000 * np.array(asyncio.run(mqtt.round_trips_s(district, lists, REQUESTS)))
         command = run_command("recommend", "--config", car.config, "--json", repeats=5)
         assert _is_whole(json.loads(command.output), here)
-        resident_mb = psutil.Process(car.process.pid).memory_info().rss / 1e6
     bare, first, repeated = (
         np.percentile(each, [50, 99]) for each in (bare_ms, first_ms, repeated_ms)
     )
@@ -124,6 +143,7 @@ def _measure(district: District) -> dict[str, str | float]:
         "Request to a live list, from none": " / ".join(map(figure, first)),
         "That over the bare round trip": " / ".join(map(figure, first / bare)),
         "Request with the lists already verified": " / ".join(map(figure, repeated)),
+        "The same over HTTP": " / ".join(map(figure, http_ms)),
         "`recommend --json`, ms": 1000 * command.wall_s,
         "Vehicle agent, resident MB": resident_mb,
     }

@@ -152,7 +152,7 @@ class Load:
         return 1000 * np.percentile(took_s, [50, 99, 100])
 
     def _spread_news(self, devices: list[str]) -> tuple[float, float]:
-        """A notice like the cloudlet's own, which every device answers by asking, as an agent does."""
+        """A notice like the cloudlet's own, which every device answers as an agent does."""
         district, now = self._district, time.time() + self._skipped_s
         paused_at = self._play_for(1)
         notices = {each: [(district.topic(Notice, "+"), 1)] for each in devices}

@@ -11,7 +11,7 @@ from matplotlib.ticker import PercentFormatter
 from agent.vehicle.ranking import Entry
 from cloudletchain.demo.tables import errors_min
 from cloudletchain.reports.plots import BLUE, GREY, PALE_BLUE
-from common.geo import Located
+from common.geo import KM_PER_DEGREE, Located
 from common.site import Site
 from firmware_sim.demo.batteries import BatterySummary
 from firmware_sim.demo.scoring import Accuracy
@@ -19,7 +19,6 @@ from firmware_sim.demo.scoring import Accuracy
 INK, LAND, PURPLE, ORANGE = "#111a22", "#f3f5f7", "#6b3fb0", "#c77700"
 # As on the driver's page: each kind's name, colour and shape.
 KINDS = {"charger": ("Charger", BLUE, "o"), "fuel": ("Forecourt", PURPLE, "s")}
-KM_PER_DEGREE = 111.2
 MAP_INCHES = (9.0, 5.6)
 BATTERIES_ACROSS = 3
 

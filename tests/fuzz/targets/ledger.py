@@ -16,10 +16,10 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from msgspec.structs import replace
 
 from cloudlet.chain import round_rules, rules
+from cloudlet.chain.descriptions import describe_transaction
 from cloudlet.chain.inspection import Evidence
 from cloudletchain import enrolment, tokens
 from cloudletchain.ledger import check
-from cloudletchain.ledger_views import describe_transaction
 from common import pki
 from common.battery.health import shipped_health_model
 from common.battery.known_range import TRAITS, KnownRange
