@@ -10,6 +10,7 @@ from collections.abc import Iterable, Mapping
 from msgspec.structs import replace
 
 from agent.models import Models
+from common.backoff import backoff_s
 from common.committee import Committee
 from common.context import LONGEST_ALARM_S, Context
 from common.core import Duty, Handlers
@@ -187,7 +188,7 @@ class LightClient(Duty):
         self.context.send(
             SyncRequest(cloudlet, self.head.height, self.models.held, self._lacks_heartbeats)
         )
-        patience_s = min(FIRST_PATIENCE_S * 2 ** min(self._attempts, 8), LONGEST_ALARM_S / 2)
+        patience_s = backoff_s(FIRST_PATIENCE_S, self._attempts, LONGEST_ALARM_S / 2)
         self._attempts, self._ask_at = self._attempts + 1, self.context.now + patience_s
 
     def status(self) -> Mapping[str, object]:

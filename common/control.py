@@ -7,7 +7,7 @@ Unix socket that only the daemon's own user can open, because replies tell where
 import asyncio
 import socket
 from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import asynccontextmanager, contextmanager, suppress
+from contextlib import asynccontextmanager, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -53,27 +53,37 @@ async def serve(
         def write(reply: object) -> None:
             writer.write(msgspec.json.encode(reply) + b"\n")
 
-        with suppress(ConnectionError):
-            try:
-                while line := await _read_line(reader):
-                    write(_reply(line, request_type, handle))
-                    await writer.drain()
-            except InputError as error:
-                write({"error": str(error)})
-            finally:
-                writer.close()
+        try:
+            while line := await _read_line(reader):
+                write(_reply(line, request_type, handle))
+                await writer.drain()
+        except InputError as error:
+            write({"error": str(error)})
+        except ConnectionError:
+            pass
+        except Exception:
+            is_closing.set()
+            raise
+        finally:
+            writer.close()
 
     def accept(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        # A connection can be under way as the daemon fails or stops.
+        if is_closing.is_set():
+            writer.close()
+            return
         conversations.add(task := tasks.create_task(converse(reader, writer)))
         task.add_done_callback(conversations.discard)
 
     conversations: set[asyncio.Task[None]] = set()
+    is_closing = asyncio.Event()
     with _listener(path) as listener:
         async with asyncio.TaskGroup() as tasks:
             server = await asyncio.start_unix_server(accept, sock=listener, limit=MAX_REQUEST_BYTES)
             try:
                 yield
             finally:
+                is_closing.set()
                 server.close()
                 for conversation in conversations:
                     conversation.cancel()

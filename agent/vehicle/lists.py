@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 
 from agent.light_client import LightClient
 from common import offers, packed_offers, wire
+from common.backoff import backoff_s
 from common.context import Context
 from common.core import Duty, Handlers
 from common.messages import TAG_BYTES, ListReply, ListRequest, Offer, ZoneChanges, ZoneList
@@ -41,9 +42,7 @@ class Feed:
     @property
     def list_due_at(self) -> float:
         """First for the retained list, and then for one that was asked for."""
-        return self.heard_at + min(
-            FIRST_PATIENCE_S * 2 ** min(self.failures, 8), LONGEST_PATIENCE_S
-        )
+        return self.heard_at + backoff_s(FIRST_PATIENCE_S, self.failures, LONGEST_PATIENCE_S)
 
 
 class Lists(Duty):
