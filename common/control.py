@@ -29,11 +29,11 @@ class Status(Request, frozen=True, tag="status"):
     pass
 
 
-def decode_request(text: bytes, request_type: Any) -> Any:
+def decode_request(text: bytes, request_type: Any, what: str = "request") -> Any:
     try:
         return msgspec.json.decode(text, type=request_type)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-        raise explain("bad request", error) from None
+        raise explain(f"bad {what}", error) from None
 
 
 def _reply(line: bytes, request_type: Any, handle: Callable[[Any], object]) -> dict[str, object]:

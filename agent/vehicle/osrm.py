@@ -62,7 +62,6 @@ class Osrm:
         self._shell = shell
         self._health = InputHealth(shell.core.context, "roads")
         self._questions: asyncio.Queue[Question] = asyncio.Queue(maxsize=1)
-        self._is_failing = False
         try:
             self._tls = ssl.create_default_context(cafile=config.ca_file)
         except OSError:
@@ -73,7 +72,7 @@ class Osrm:
         if self._questions.full():
             self._questions.get_nowait()
         self._questions.put_nowait(question)
-        return not self._is_failing
+        return not self._health.is_failing
 
     async def _table(self, session: aiohttp.ClientSession, question: Question) -> Drives:
         drives: dict[str, Drive | None] = {}
@@ -91,7 +90,8 @@ class Osrm:
                     raise InputError(f"the server answers with status {response.status}")
                 reply = bytearray()
                 async for part in response.content.iter_any():
-                    if len(reply := reply + part) > MAX_REPLY_BYTES:
+                    reply += part
+                    if len(reply) > MAX_REPLY_BYTES:
                         raise ValueError
             drives |= drives_in(bytes(reply), [*stations])
         # With no road to any, it is the car that is cut off, as on a private drive.
@@ -125,7 +125,6 @@ class Osrm:
                 if self._roads.has_answered(question):
                     continue
                 fault = await self._fault_in_answering(session, question)
-                self._is_failing = fault is not None
                 if fault is None:
                     self._health.succeeded(self._shell.clock())
                 else:

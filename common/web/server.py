@@ -61,9 +61,8 @@ class WebServer(Duty):
     def _report(self, fault: Exception) -> None:
         # Not its message, which may quote what was asked.
         place = traceback.extract_tb(fault.__traceback__)[-1]
-        if (
-            what := f"{type(fault).__name__} in {place.filename}:{place.lineno}"
-        ) not in self._reported:
+        what = f"{type(fault).__name__} in {place.filename}:{place.lineno}"
+        if what not in self._reported:
             self._reported.add(what)
             self.context.log.error("a web request failed: %s", what)
 

@@ -28,6 +28,10 @@ class InputHealth(Duty):
         self._fault = fault
 
     @property
+    def is_failing(self) -> bool:
+        return self._fault is not None
+
+    @property
     def age_s(self) -> float | None:
         return None if self._heard_at is None else max(0.0, self.context.now - self._heard_at)
 

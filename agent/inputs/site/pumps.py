@@ -7,7 +7,6 @@ import asyncio
 from http import HTTPStatus
 from typing import Annotated
 
-import msgspec
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 from msgspec import Meta
@@ -15,7 +14,7 @@ from msgspec import Meta
 from agent.inputs.events import Amount, VisitEnded, VisitStarted
 from agent.inputs.site.config import PumpsInput
 from agent.inputs.site.health import InputHealth
-from common.config import explain
+from common.control import decode_request
 from common.errors import BadMessageError, InputError
 from common.quota import RateLimit
 from common.schedule import Timestamp
@@ -97,9 +96,9 @@ class PumpEndpoint:
 
     def _take(self, body: bytes) -> web.Response:
         try:
-            event = msgspec.json.decode(body, type=Start | Stop)
-        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-            return self._refuse(HTTPStatus.BAD_REQUEST, str(explain("bad event", error)))
+            event = decode_request(body, Start | Stop, "event")
+        except InputError as error:
+            return self._refuse(HTTPStatus.BAD_REQUEST, str(error))
         try:
             self._shell.handle(visit_event(self._site, event))
         except InputError as error:
