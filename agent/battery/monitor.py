@@ -79,6 +79,7 @@ class Monitor(Duty):
     def assignment(self) -> Assignment | None:
         if self.trainee is None or not self._recorder.is_charging():
             return None
+        self._look()
         return self.trainee.assignment()
 
     def sample(self) -> Job:

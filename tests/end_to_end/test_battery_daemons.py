@@ -45,7 +45,8 @@ def test_cars_train_in_a_child_and_swap_to_the_rounds_model():
         assert town.cloudlets[0].status()["battery_rounds"] == {"0": "accepted"}
         assert "1 update(s) sent" in cli("battery", "status", "--config", car.config).stdout
         verdicts = cli("audit", "log", "--config", car.config).stdout
-        assert all(each in verdicts for each in ("20 steps at noise 1.1", "21 more updates"))
+        assert "20 steps at noise 1.1" in verdicts
+        assert "21 more updates" in " ".join(verdicts.split())
         page = town.folder / "report.html"
         report = ("--config", car.config, "--out", page, "--windows", 1, "--iterations", 10)
         assert (

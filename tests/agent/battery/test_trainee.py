@@ -73,6 +73,16 @@ def test_it_trains_only_while_charging_and_only_once_for_a_model(ledger):
     assert car.handle(AskHealth()).training.epsilon_spent == 0
 
 
+def test_it_trains_on_a_charge_that_ended_since_its_last_look(ledger):
+    car = a_car(ledger)
+    held = car.handle(AskHealth()).training.windows
+    car.now += 2 * DAY_S
+    for samples in AgeingPack(2).days_before(car.now, 1):
+        car.handle(samples)
+    trained_on = len(assignment_of(car).windows)
+    assert trained_on == car.handle(AskHealth()).training.windows > held
+
+
 def test_the_budget_is_on_disk_first_and_no_restart_or_clock_jump_refills_it(ledger):
     car = a_car(ledger, demands=PrivacyDemands(battery_epsilon=epsilon_after(45)))
     for number, steps in ((0, 20), (1, 40), (2, None)):
