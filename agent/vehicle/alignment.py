@@ -12,6 +12,7 @@ from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import chain
 
+from agent.vehicle.batches import Batches, Source
 from common.context import Context
 from common.crypto import oprf
 from common.crypto.oprf import POINT_BYTES
@@ -72,6 +73,7 @@ class Alignment:
         round_number: int,
         visits: Mapping[str, CarVisit],
         absent: Container[str],
+        held_bytes: float,
     ) -> None:
         self._absent = absent
         self.round = round_number
@@ -80,7 +82,8 @@ class Alignment:
         # Counted only while online, so a patchy network loses no progress.
         self._ticks = 0
         self._periods = {visit.period for visit in visits.values()}
-        self._parts: dict[tuple[str, int], dict[int, Receipts]] = {}
+        sought = {(each, visit.period) for visit in visits.values() for each in visit.stations}
+        self.batches = Batches(sought, held_bytes)
         by_zone: dict[str, dict[str, CarVisit]] = {}
         for key, visit in visits.items():
             zone = self._federation.zone_of[visit.stations[0]]
@@ -142,14 +145,7 @@ class Alignment:
         ciphertexts = layout.receipt_ciphertexts(self._federation.station[signed.sender].kind)
         if {*map(len, part.sealed)} - {sealed_bytes(ciphertexts * layout.key.ciphertext_bytes)}:
             raise BadMessageError("malformed", "a receipt has the wrong size")
-        self._parts.setdefault((signed.sender, part.round), {})[part.part] = part
-
-    def batch(self, station: str, period: int) -> list[bytes] | None:
-        """A station's sealed receipts, once every part has come."""
-        parts = self._parts.get((station, period), {})
-        if 0 not in parts or not parts.keys() >= set(range(parts[0].parts)):
-            return None
-        return [receipt for number in range(parts[0].parts) for receipt in parts[number].sealed]
+        self.batches.add(signed.sender, part)
 
     @property
     def is_finished(self) -> bool:
@@ -160,7 +156,7 @@ class Alignment:
         query = self._queries[zone]
         if self._lacks_answers(zone) and (query.servers or self._is_awaited(query)):
             return False
-        return all(self.batch(s, p) is not None for s in query.evaluations for p in self._periods)
+        return all(self.batches.is_whole((s, p)) for s in query.evaluations for p in self._periods)
 
     def tried(self) -> list[str]:
         """The keys of the visits in zones that replied, whether or not they matched."""
@@ -169,7 +165,9 @@ class Alignment:
         ]
 
     def matches(self) -> list[Match]:
-        shelves = {key: ReceiptShelf(key[1], self.batch(*key) or ()) for key in self._parts}
+        shelves = {
+            each: ReceiptShelf(each[1], self.batches.sealed(each)) for each in self.batches.sought
+        }
         matches = []
         for query in self._queries.values():
             for index, visit in enumerate(query.visits.values()):
@@ -190,11 +188,11 @@ class Alignment:
         index: int,
         visit: CarVisit,
         station: str,
-        shelves: Mapping[tuple[str, int], ReceiptShelf],
+        shelves: Mapping[Source, ReceiptShelf],
     ) -> Found | None:
-        shelf, points = shelves.get((station, visit.period)), query.evaluations.get(station)
+        shelf, points = shelves[station, visit.period], query.evaluations.get(station)
         # It may have been revoked since it answered.
-        if shelf is None or points is None or station not in self._context.federation.station:
+        if points is None or station not in self._context.federation.station:
             return None
         point = points[index * POINT_BYTES : (index + 1) * POINT_BYTES]
         try:

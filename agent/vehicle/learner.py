@@ -14,6 +14,7 @@ from agent.audit.gate import BlockedError, Gate
 from agent.audit.log import PrivacySpent
 from agent.light_client import LightClient
 from agent.vehicle.alignment import Alignment, CarVisit, Match
+from agent.vehicle.batches import HELD_BYTES
 from agent.vehicle.delivery import Delivery, Participation
 from agent.vehicle.draft import draft_upload
 from agent.vehicle.history import REMEMBERED_VISITS
@@ -39,6 +40,8 @@ class Learner(Duty):
         self.rounds = self.delivery.rounds
         # `audit drill` puts a faulty one in its place.
         self.draft = draft_upload
+        # `fit` lifts it, as its stations are the caller's own tables.
+        self.held_bytes: float = HELD_BYTES
         self._gate = gate
         self._ledger = ledger
         self._trainee = trainee
@@ -103,7 +106,9 @@ class Learner(Duty):
         is_fresh = self._ledger.require_fresh()
         if self._alignment is None and is_fresh:
             visits = self._eligible(number)
-            self._alignment = Alignment(self.context, number, visits, self._ledger.absent)
+            self._alignment = Alignment(
+                self.context, number, visits, self._ledger.absent, self.held_bytes
+            )
         if self._alignment is not None:
             self._alignment.tick()
             if self._alignment.is_finished and is_fresh:

@@ -94,7 +94,8 @@ class PairingLearner(Learner):
 
     def _conclude(self, alignment: Alignment) -> None:
         fuel = next(each.id for each in self.federation.station.values() if each.kind == "fuel")
-        spans = chunks(range(len(alignment.batch(fuel, alignment.round) or ())), ROWS_PER_MESSAGE)
+        receipts = alignment.batches.sealed((fuel, alignment.round))
+        spans = chunks(range(len(receipts)), ROWS_PER_MESSAGE)
         if self._matches is None:
             self._matches = alignment.matches()
             self.context.jobs.append(self._send_rows(self._matches, spans))

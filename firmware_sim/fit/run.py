@@ -95,6 +95,7 @@ class VehicleParty(Core):
         learner_type = PairingLearner if len(stations) == 2 else Learner
         ledger = LightClient(context)
         self.learner = learner_type(context, Gate(context, demands), ledger)
+        self.learner.held_bytes = math.inf
         for record_id, row in zip(table.ids, _rows(table), strict=True):
             self.learner.add(CarVisit(0, record_id.encode(), stations, row))
         super().__init__(context, [ledger, *self.learner.duties])
