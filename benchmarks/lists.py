@@ -38,7 +38,7 @@ from common.zones import MAX_STATIONS, Atlas, Zone
 FIRST_REQUESTS, REQUESTS = 500, 2000
 # About this many stations are followed, where there is a choice.
 FOLLOWED = 64
-POLL_S = 0.0005
+WAIT_S = 10
 # One more than a car keeps following.
 PLACES = MAX_PLACES_FOLLOWED + 1
 Ask = Callable[[bytes], Any]
@@ -67,7 +67,7 @@ def _places(district: District) -> list[Place]:
         zones, at = (zone.id, *zone.neighbours), zone.enrolled[0]
         reading = {"latitude": at.latitude, "longitude": at.longitude, "charge_level": 0.3}
         stations = frozenset(s for each in zones for s in federation.zone[each].stations)
-        request = json.dumps({"type": "recommend", "reading": reading}).encode()
+        request = json.dumps({"type": "recommend", "reading": reading, "wait_s": WAIT_S}).encode()
         places.append(Place(request, zones, stations))
     chosen: list[Place] = []
     for place in sorted(places, key=lambda place: abs(len(place.stations) - FOLLOWED)):
@@ -76,26 +76,22 @@ def _places(district: District) -> list[Place]:
     return chosen[:PLACES]
 
 
-def _live_list(ask: Ask, place: Place) -> tuple[Any, int]:
-    """And how many answers came before it."""
-    give_up_at, polls = time.monotonic() + control.REPLY_TIMEOUT_S, 0
-    while not (result := ask(place.request))["live"] and time.monotonic() < give_up_at:
-        polls += 1
-        time.sleep(POLL_S)
-    return result, polls
-
-
 def _is_whole(result: Any, place: Place) -> bool:
     ranked = {entry["station_id"] for entry in result["ranked"]}
     is_counted = len(ranked) + sum(result["excluded"].values()) == len(place.stations)
     return result["live"] and is_counted and set() < ranked <= place.stations
 
 
-def _request_ms(ask: Ask, place: Place, *, is_followed: bool) -> float:
-    (result, polls), took_s = wall_timed(_live_list, ask, place)
-    assert is_followed == (polls == 0)
+def _request_ms(ask: Ask, place: Place) -> float:
+    result, took_s = wall_timed(ask, place.request)
     assert _is_whole(result, place)
     return 1000 * took_s
+
+
+def _first_request_ms(ask: Ask, place: Place) -> float:
+    followed = ask(b'{"type": "status"}')["subscriptions"]
+    assert not any(f"/{zone}/" in topic for zone in place.zones for topic in followed)
+    return _request_ms(ask, place)
 
 
 def _over_http_ms(url: str, place: Place) -> list[float]:
@@ -104,11 +100,11 @@ def _over_http_ms(url: str, place: Place) -> list[float]:
         return msgspec.json.decode(server.getresponse().read())
 
     with closing(HTTPConnection(urlsplit(url).netloc)) as server:
-        _live_list(ask, place)
+        ask(place.request)
         took_ms = []
         for _ in range(REQUESTS // 4):
             time.sleep(1 / REQUESTS_PER_SECOND)
-            took_ms.append(_request_ms(ask, place, is_followed=True))
+            took_ms.append(_request_ms(ask, place))
         return took_ms
 
 
@@ -120,12 +116,12 @@ def _measure(district: District) -> dict[str, str | float]:
         for station in stations:
             stand_ins.send(station, district.offer(station, time.time()))
         with control.connect(car.folder / "control.sock") as ask:
-            while not all(_is_whole(_live_list(ask, place)[0], place) for place in places):
+            while not all(_is_whole(ask(place.request), place) for place in places):
                 time.sleep(1)
             tour = islice(cycle(places), FIRST_REQUESTS)
-            first_ms = [_request_ms(ask, each, is_followed=False) for each in tour]
-            _live_list(ask, here)
-            repeated_ms = [_request_ms(ask, here, is_followed=True) for _ in range(REQUESTS)]
+            first_ms = [_first_request_ms(ask, each) for each in tour]
+            ask(here.request)
+            repeated_ms = [_request_ms(ask, here) for _ in range(REQUESTS)]
         resident_mb = psutil.Process(car.process.pid).memory_info().rss / 1e6
         http_ms = np.percentile(_over_http_ms(car.status()["web"], here), [50, 99])
         topics = (district.topic(ZoneList, f"{zone}/{CLOUDLET}") for zone in here.zones)

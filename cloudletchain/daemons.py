@@ -1,7 +1,6 @@
 """The commands that run a daemon, or talk to one over its control socket."""
 
 import sys
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,17 +14,15 @@ from common.errors import InputError
 agent = typer.Typer(name="agent", help="A vehicle's or a station's agent.", no_args_is_help=True)
 node = typer.Typer(name="node", help="A cloudlet.", no_args_is_help=True)
 
-POLL_S = 0.02
-
 
 @contextmanager
-def asking(config: Path, *roles: str) -> Iterator[Callable[[object], Any]]:
+def asking(config: Path, *roles: str, wait_s: float = 0.0) -> Iterator[Callable[[object], Any]]:
     """Gives a function that sends a request, or a line of JSON, to the config's daemon."""
     import msgspec
 
     from common import control
 
-    with control.connect(running.load_role(config, *roles).socket_file) as ask:
+    with control.connect(running.load_role(config, *roles).socket_file, wait_s) as ask:
         yield lambda sent: ask(sent if isinstance(sent, bytes) else msgspec.json.encode(sent))
 
 
@@ -118,10 +115,6 @@ def _show_ranked(result: object, top: int) -> None:
     options.show(ranked_view(msgspec.convert(result, RankedList), top))
 
 
-def _is_final(result: dict[str, Any]) -> bool:
-    return bool(result["live"]) and result["roads"] != "pending"
-
-
 def recommend(
     config: options.ConfigFile,
     at: Annotated[
@@ -145,7 +138,9 @@ def recommend(
     as_json: options.AsJson = False,
 ) -> None:
     """Ask a running vehicle agent for its ranked stations."""
-    options.require_range("--wait-s", wait_s, 0, 3600)
+    from common.control import MAX_WAIT_S
+
+    options.require_range("--wait-s", wait_s, 0, MAX_WAIT_S)
     request: dict[str, object] = {"type": "recommend", "value_of_time_per_hour": value_of_time}
     levels = {"charge_level": charge, "fuel_level": fuel}
     for option, value in (("--charge", charge), ("--fuel", fuel)):
@@ -159,10 +154,8 @@ def recommend(
         raise InputError("--at and --charge go together, and --fuel needs both")
     elif at is not None:
         request["reading"] = {"latitude": at[0], "longitude": at[1], **levels}
-    with asking(config, "vehicle") as ask:
-        give_up_at = time.monotonic() + wait_s
-        while not _is_final(result := ask(request)) and time.monotonic() < give_up_at:
-            time.sleep(POLL_S)
+    with asking(config, "vehicle", wait_s=wait_s) as ask:
+        result = ask(request | {"wait_s": wait_s})
         if as_json:
             options.print_json(result)
         else:

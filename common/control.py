@@ -6,7 +6,7 @@ Unix socket that only the daemon's own user can open, because replies tell where
 
 import asyncio
 import socket
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,10 @@ from common.site import Record
 
 MAX_REQUEST_BYTES = 64 * 1024
 REPLY_TIMEOUT_S = 30.0
+# The longest that a request may ask to be kept waiting.
+MAX_WAIT_S = 60.0
+
+Answer = Callable[[Any], Awaitable[object]]
 
 
 class Request(Record, frozen=True, kw_only=True, tag_field="type"):
@@ -36,18 +40,16 @@ def decode_request(text: bytes, request_type: Any, what: str = "request") -> Any
         raise explain(f"bad {what}", error) from None
 
 
-def _reply(line: bytes, request_type: Any, handle: Callable[[Any], object]) -> dict[str, object]:
+async def _reply(line: bytes, request_type: Any, answer: Answer) -> dict[str, object]:
     try:
-        return {"ok": handle(decode_request(line, request_type))}
+        return {"ok": await answer(decode_request(line, request_type))}
     except InputError as error:
         return {"error": str(error)}
 
 
 @asynccontextmanager
-async def serve(
-    path: Path, request_type: Any, handle: Callable[[Any], object]
-) -> AsyncIterator[None]:
-    """A fault in `handle`, such as a full disk, ends the block instead of one connection."""
+async def serve(path: Path, request_type: Any, answer: Answer) -> AsyncIterator[None]:
+    """A fault in `answer`, such as a full disk, ends the block instead of one connection."""
 
     async def converse(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         def write(reply: object) -> None:
@@ -55,7 +57,7 @@ async def serve(
 
         try:
             while line := await _read_line(reader):
-                write(_reply(line, request_type, handle))
+                write(await _reply(line, request_type, answer))
                 await writer.drain()
         except InputError as error:
             write({"error": str(error)})
@@ -114,7 +116,7 @@ def _listener(path: Path) -> Iterator[socket.socket]:
 
 
 @contextmanager
-def connect(path: Path) -> Iterator[Callable[[bytes], Any]]:
+def connect(path: Path, wait_s: float = 0.0) -> Iterator[Callable[[bytes], Any]]:
     """Gives a function that sends one encoded request and returns its result."""
 
     def ask(request: bytes) -> Any:
@@ -128,7 +130,7 @@ def connect(path: Path) -> Iterator[Callable[[bytes], Any]]:
         return reply["ok"]
 
     with socket.socket(socket.AF_UNIX) as connection, connection.makefile("rb") as replies:
-        connection.settimeout(REPLY_TIMEOUT_S)
+        connection.settimeout(REPLY_TIMEOUT_S + wait_s)
         try:
             connection.connect(str(path))
         except OSError as error:

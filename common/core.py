@@ -34,6 +34,13 @@ class Effects(NamedTuple):
     packets: list[Packet]
 
 
+class Wait(NamedTuple):
+    """For what would make a request's answer final."""
+
+    longest_s: float
+    is_over: Callable[[], bool]
+
+
 class Duty:
     """One protocol. A handler rejects a message by raising BadMessageError."""
 
@@ -144,6 +151,10 @@ class Core:
             self.context.jobs.append(job)
         self.advance(now)
         return errand
+
+    def prepare(self, request: Any, now: float) -> Wait | None:
+        """Sends for what a request is willing to wait for, if anything. Raises InputError."""
+        return None
 
     def handle(self, request: Any, now: float) -> object:
         """Answer one of `REQUESTS`. Raises InputError, having changed nothing, if it cannot."""

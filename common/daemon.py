@@ -33,7 +33,7 @@ async def _until_told_to_stop() -> None:
 
 async def _serve(shell: Shell, config: DaemonConfig, renewal: Renewal, *beside: Companion) -> None:
     context = shell.core.context
-    async with control.serve(config.socket_file, shell.core.REQUESTS, shell.handle):
+    async with control.serve(config.socket_file, shell.core.REQUESTS, shell.answer):
         context.log.info("started, in federation %s", context.federation.id[:16])
         if renewal.credential.expires_at < context.now:
             context.log.error("its certificate has expired; see `invite --renew`")

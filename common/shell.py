@@ -99,6 +99,20 @@ class Shell:
             stored.result()
             send()
 
+    async def answer(self, request: Request) -> object:
+        """As `handle`, after whatever the request is willing to wait for."""
+        if (wait := self.core.prepare(request, self.clock())) and not wait.is_over():
+            self.advance()
+            with suppress(TimeoutError):
+                async with asyncio.timeout(wait.longest_s):
+                    while not wait.is_over():
+                        await self._next_step()
+        return self.handle(request)
+
+    async def _next_step(self) -> None:
+        self._stepped.clear()
+        await self._stepped.wait()
+
     def handle(self, request: Request) -> object:
         """Returns only once whatever the request changed is on disk."""
         started_at = time.perf_counter()
@@ -140,12 +154,11 @@ class Shell:
 
     async def _keep_alarms(self) -> None:
         while True:
-            self._stepped.clear()
             alarm_at = self.core.alarm_at
-            with suppress(TimeoutError):
+            try:
                 async with asyncio.timeout(None if alarm_at is None else alarm_at - self.clock()):
-                    await self._stepped.wait()
-            if not self._stepped.is_set():
+                    await self._next_step()
+            except TimeoutError:
                 self.advance()
 
     async def _work(self) -> None:

@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 
 from msgspec import UNSET, Meta, UnsetType
 
-from common.control import Request
+from common.control import MAX_WAIT_S, Request
 from common.errors import InputError
 from common.members import Id
 from common.schedule import Schedule, Timestamp, oldest_period_in
@@ -140,6 +140,8 @@ class Recommend(Request, frozen=True, kw_only=True, tag="recommend"):
     # These two count for this answer alone.
     plan: Plan | None = None
     value_of_time_per_hour: Money | None = None
+    # For a list that is live, with its roads. After that, the answer is the best there is.
+    wait_s: Annotated[float, Meta(ge=0, le=MAX_WAIT_S)] = 0.0
 
 
 class Preferences(Request, frozen=True, kw_only=True, tag="preferences"):

@@ -1,6 +1,6 @@
 """Answers the driver: the ranked list from here or from another place, and the claim on a stop."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from msgspec import UNSET
 from msgspec.structs import asdict, replace
@@ -12,11 +12,13 @@ from agent.vehicle.claims import Claimer
 from agent.vehicle.history import CarHistory
 from agent.vehicle.lists import Lists
 from agent.vehicle.ranking import RankedList, Ranker
-from agent.vehicle.roads import Question, Roads
+from agent.vehicle.roads import Drives, Question, Roads, Source
 from common.context import Context
 from common.errors import InputError
 from common.geo import Located
+from common.messages import Offer
 from common.site import Record
+from common.wire import Signed
 
 # Zones are followed for this long after the car or a plan was last among them. It is two ticks or
 # more, so a claim leaves in time, and a car on a border does not fetch its lists again and again.
@@ -110,10 +112,9 @@ class Adviser:
         self._require_fuel_level(planned, "plan")
         return planned
 
-    def recommend(
-        self, plan: Plan | None = None, value_of_time_per_hour: float | None = None
-    ) -> RankedList:
-        now, own = self._context.now, self.reading
+    def _follow(self, plan: Plan | None) -> tuple[Reading, tuple[str, ...]]:
+        """Returns what to rank for, and among which zones."""
+        own = self.reading
         zones = own_zones = () if own is None else self._zones_around(own)
         if plan is not None:
             reading, zones = self._as_planned(plan), self._zones_around(plan)
@@ -124,14 +125,31 @@ class Adviser:
                 "no recent position and charge level: send a reading first, "
                 "or see `agent status` for the age of each input"
             )
+        self._lists.want(self._with_recent(own_zones, zones))
+        return reading, zones
+
+    def _drives(self, origin: Located, offers: Iterable[Signed[Offer]]) -> tuple[Drives, Source]:
+        sites = {each.sender: each.message.site for each in offers}
+        return self.roads.drives(Question(origin, sites, self._context.now))
+
+    def send_for(self, plan: Plan | None) -> Callable[[], bool]:
+        """Returns a test of whether all that a list needs has come."""
+        reading, zones = self._follow(plan)
+        return lambda: (
+            self._lists.are_live(zones)
+            and self._drives(reading, self._lists.offers(zones))[1] != "pending"
+        )
+
+    def recommend(
+        self, plan: Plan | None = None, value_of_time_per_hour: float | None = None
+    ) -> RankedList:
+        reading, zones = self._follow(plan)
         if self._battery_health is not None:
             reading = replace(reading, battery_health=self._battery_health())
         if value_of_time_per_hour is None:
             value_of_time_per_hour = self.value_of_time_per_hour
-        self._lists.want(self._with_recent(own_zones, zones))
         offers = list(self._lists.offers(zones))
-        sites = {each.sender: each.message.site for each in offers}
-        drives, source = self.roads.drives(Question(reading, sites, now))
+        drives, source = self._drives(reading, offers)
         ranker = Ranker(
             car=replace(self._car, value_of_time_per_hour=value_of_time_per_hour),
             reading=reading,
@@ -139,7 +157,7 @@ class Adviser:
             schema=self._context.federation.schema,
             theta=self._models.theta,
             model_round=self._models.round,
-            now=now,
+            now=self._context.now,
             signed_offers=offers,
             claimed=self.claimer.announced if plan is None else None,
             drives=drives,

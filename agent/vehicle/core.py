@@ -34,7 +34,7 @@ from agent.vehicle.learner import Learner
 from agent.vehicle.lists import Lists
 from common.context import Context
 from common.control import Status
-from common.core import Core
+from common.core import Core, Wait
 from common.errors import InputError
 from common.geo import distance_km
 from common.receipts import visit_identifier
@@ -87,6 +87,13 @@ class VehicleCore(Core):
         duties = [self.ledger, self._lists, self.adviser.claimer, *watching, *self.learner.duties]
         super().__init__(context, [*duties, RemoteClearing(context, self.gate.verdicts)])
 
+    def prepare(self, request: Status | Command, now: float) -> Wait | None:
+        if not isinstance(request, Recommend) or not request.wait_s:
+            return None
+        self.context.now = now
+        self._read(request.reading)
+        return Wait(request.wait_s, self.adviser.send_for(request.plan))
+
     def _act(self, request: Command) -> object:
         match request:
             case Reading():
@@ -98,8 +105,7 @@ class VehicleCore(Core):
             case AskHealth():
                 return self._monitor().report()
             case Recommend():
-                if request.reading is not None:
-                    self._read(request.reading)
+                self._read(request.reading)
                 return self.adviser.recommend(request.plan, request.value_of_time_per_hour)
             case Preferences():
                 self.adviser.prefer(request)
@@ -124,7 +130,9 @@ class VehicleCore(Core):
             raise InputError("this car's config has no [battery] section")
         return self.battery
 
-    def _read(self, reading: Reading) -> None:
+    def _read(self, reading: Reading | None) -> None:
+        if reading is None:
+            return
         self.adviser.take(reading)
         if self.battery is not None and reading.battery_health is not None:
             self.battery.history.note_bms(reading.battery_health)

@@ -100,7 +100,8 @@ class Lists(Duty):
         return feed.sequence is not None and is_recent and self.context.online_since is not None
 
     def are_live(self, zones: Sequence[str]) -> bool:
-        return bool(zones) and all(self._is_live(self.feeds[zone]) for zone in zones)
+        feeds = self.feeds
+        return bool(zones) and all(zone in feeds and self._is_live(feeds[zone]) for zone in zones)
 
     def cached(self, station: str) -> Signed[Offer] | None:
         if station not in self._offers and station in self._stored:

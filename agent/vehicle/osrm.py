@@ -129,4 +129,6 @@ class Osrm:
                     self._health.succeeded(self._shell.clock())
                 else:
                     self._health.failed(f"{fault}, so drives are estimated")
+                # A request may be waiting for this.
+                self._shell.advance()
                 await asyncio.sleep(PAUSE_AFTER_FAULT_S if fault else PAUSE_S)

@@ -1,5 +1,6 @@
 """A car, its zone's cloudlets and the stations, over a real broker."""
 
+import asyncio
 from functools import partial
 
 import pytest
@@ -59,6 +60,28 @@ async def test_the_whole_list_comes_once_then_changes_only_and_nothing_when_unwa
         size = len(received)
         await fleet.stage.tick()
         assert len(received) == size
+
+
+async def test_a_request_may_wait_for_a_live_list_and_offline_gets_the_cache_after_that(
+    founding, mosquitto, tmp_path
+):
+    async with running_fleet(founding, mosquitto.start(), tmp_path) as fleet:
+        for _ in range(2):
+            await fleet.stage.tick()
+        shell = fleet.stage.shells["vehicle-01"]
+        patient = Recommend(reading=READING, wait_s=60)
+        async with asyncio.timeout(50):
+            lists = await asyncio.gather(shell.answer(patient), shell.answer(patient))
+        assert [(each.live, len(each.ranked)) for each in lists] == [(True, 6)] * 2
+
+        mosquitto.kill()
+        while shell.network.links:  # noqa: ASYNC110
+            await asyncio.sleep(0.01)
+        hasty, steps = replace(patient, wait_s=0.1), shell.steps
+        lists = await asyncio.gather(shell.answer(hasty), shell.answer(hasty))
+        assert [(each.live, len(each.ranked)) for each in lists] == [(False, 6)] * 2
+        # The two do not keep waking each other.
+        assert shell.steps - steps < 10
 
 
 async def test_a_car_fails_over_drops_a_dead_station_and_uses_its_cache_offline(

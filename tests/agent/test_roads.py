@@ -38,10 +38,8 @@ async def asking(shell, server, timeout_s=60):
 
 
 async def settled(shell, reading):
-    async with asyncio.timeout(60):
-        while (result := shell.handle(Recommend(reading=reading))).roads == "pending":  # noqa: ASYNC110
-            await asyncio.sleep(0.01)
-    return result
+    async with asyncio.timeout(50):
+        return await shell.answer(Recommend(reading=reading, wait_s=60))
 
 
 def drives(result):

@@ -11,7 +11,7 @@ from common import control
 async def test_a_connection_that_comes_as_the_daemon_fails_is_closed_quietly(
     tmp_path_factory, caplog, turns
 ):
-    def fail(_):
+    async def fail(_):
         raise OSError("disk full")
 
     async def connect_twice():

@@ -129,6 +129,7 @@ def test_a_head_unit_and_the_terminal_get_the_same_list_by_road(town):
         ("/api/claim", {"station": "nowhere"}, {}, 422, "nowhere is not in"),
         ("/api/claim", {"type": "clear_audit"}, {}, 422, "bad request"),
         ("/api/recommend", {"plan": {"latitude": 91, "longitude": 0}}, {}, 422, "plan.latitude"),
+        ("/api/recommend", {"wait_s": 61}, {}, 422, "wait_s"),
         ("/api/recommend", "[" * 4000, {}, 422, "bad request"),
         ("/api/recommend", " " * 5000, {}, 413, "4096"),
         ("/page/../api.py", None, {}, 404, "Not Found"),

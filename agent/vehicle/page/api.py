@@ -76,7 +76,7 @@ def driver_page(shell: Shell) -> Page:
     def asking(kind: type[Request]) -> Handler:
         async def answer(request: web.Request) -> web.Response:
             asked = decode_request(await body_of(request) or b"{}", kind)
-            return json_response(shell.handle(asked))
+            return json_response(await shell.answer(asked))
 
         return answer
 
