@@ -1,6 +1,7 @@
 """The operator's page and its API. Nothing here changes anything."""
 
-from collections.abc import Iterable, Sequence
+import asyncio
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
@@ -25,18 +26,14 @@ from common.web.app import Page, json_response
 MAX_MAPPED_SITES = 1000
 
 
-async def _download(name: str, kind: type[Record], rows: Iterable[Record]) -> web.Response:
-    headers = {"Content-Disposition": f'attachment; filename="{name}.csv"'}
-    body = await as_csv(kind, rows)
-    return web.Response(body=body, content_type="text/csv", charset="utf-8", headers=headers)
-
-
 class _Api:
     def __init__(self, shell: Shell) -> None:
         assert isinstance(shell.core, CloudletCore)
         self._core, self._clock = shell.core, shell.clock
         self._survey = Shared(self._take_survey)
         self._history = History(shell.core.chain)
+        # Each export takes a slice of every turn of the loop that ranks, and holds a whole file.
+        self._one_export = asyncio.Lock()
 
     async def _take_survey(self, pace: Pace) -> Survey:
         self._core.context.now = self._clock()
@@ -44,6 +41,21 @@ class _Api:
 
     def _table(self, rows: Sequence[object], total: int, **more: object) -> web.Response:
         return json_response({"now": self._clock(), "total": total, "rows": rows, **more})
+
+    async def _table_or_file(
+        self,
+        request: web.Request,
+        asked: Paging,
+        kind: type[Record],
+        rows: Sequence[Record],
+        **more: object,
+    ) -> web.Response:
+        if not request.path.endswith(".csv"):
+            return self._table(asked.cut(rows), len(rows), **more)
+        async with self._one_export:
+            body = await as_csv(kind, rows)
+        headers = {"Content-Disposition": f'attachment; filename="{request.url.name}"'}
+        return web.Response(body=body, content_type="text/csv", charset="utf-8", headers=headers)
 
     async def overview(self, _: web.Request) -> web.Response:
         surveyed, context = await self._survey.get(), self._core.context
@@ -63,28 +75,22 @@ class _Api:
     async def stations(self, request: web.Request) -> web.Response:
         asked = query_of(request, StationSearch)
         rows = await matching((await self._survey.get()).stations, asked.wants)
-        if request.path.endswith(".csv"):
-            return await _download("stations", StationRow, rows)
-        return self._table(asked.cut(rows), len(rows))
+        return await self._table_or_file(request, asked, StationRow, rows)
 
     async def devices(self, request: web.Request) -> web.Response:
         asked = query_of(request, DeviceSearch)
         rows = await matching((await self._survey.get()).devices, asked.wants)
-        if request.path.endswith(".csv"):
-            return await _download("devices", DeviceRow, rows)
-        return self._table(asked.cut(rows), len(rows))
+        return await self._table_or_file(request, asked, DeviceRow, rows)
 
     async def rounds(self, request: web.Request) -> web.Response:
         asked, history = query_of(request, Paging), self._history
         await history.read_on()
         rows, unread = [*reversed(history.rounds.rows.values())], history.unread_blocks
-        if not request.path.endswith(".csv"):
-            more = {"unread_blocks": unread, "delta": DEFAULT_DELTA}
-            return self._table(asked.cut(rows), len(rows), **more)
-        if unread:
+        if unread and request.path.endswith(".csv"):
             cause = f"{unread} blocks have yet to be read; ask again"
             raise web.HTTPServiceUnavailable(text=cause, headers={"Retry-After": "1"})
-        return await _download("rounds", RoundRow, rows)
+        more = {"unread_blocks": unread, "delta": DEFAULT_DELTA}
+        return await self._table_or_file(request, asked, RoundRow, rows, **more)
 
     async def blocks(self, request: web.Request) -> web.Response:
         asked, history = query_of(request, Paging), self._history
