@@ -30,7 +30,6 @@ class Devices(Duty):
         super().__init__(context)
         self._stored = context.state.table("devices", Sighting)
         self.latest = dict(self._stored)
-        self._blocked = {device for device, seen in self.latest.items() if seen.failed_check}
         self._unstored: set[str] = set()
         self._limit = RateLimit(context, REPORTS_PER_SECOND)
 
@@ -44,10 +43,6 @@ class Devices(Duty):
         device, report = signed.sender, signed.message
         self._limit.spend(device)
         seen = self.latest[device] = Sighting(self.context.now, report.version, report.failed_check)
-        if seen.failed_check:
-            self._blocked.add(device)
-        else:
-            self._blocked.discard(device)
         if device not in self._stored or seen.adds_to(self._stored[device]):
             self._unstored.add(device)
 
@@ -61,8 +56,8 @@ class Devices(Duty):
         for device in self.latest.keys() & self.federation.revoked.keys():
             del self.latest[device]
             self._stored.pop(device, None)
-            self._blocked.discard(device)
             self._unstored.discard(device)
 
     def status(self) -> Mapping[str, object]:
-        return {"devices": {"reported": len(self.latest), "blocked": len(self._blocked)}}
+        blocked = sum(seen.failed_check is not None for seen in self.latest.values())
+        return {"devices": {"reported": len(self.latest), "blocked": blocked}}

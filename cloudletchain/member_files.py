@@ -6,7 +6,7 @@ import msgspec
 import tomli_w
 
 from agent.config import Car, PrivacyDemands
-from common.brokers import Broker
+from common.brokers import Broker, is_loopback
 from common.members import Role
 from common.site import Site
 
@@ -31,7 +31,7 @@ def _without_none(value: object) -> object:
 
 def listener_for(broker: Broker) -> Broker:
     """Its public address may be a router's, so it listens on every interface of that family."""
-    if broker.is_loopback:
+    if is_loopback(broker.host):
         return broker
     return Broker("::" if ":" in broker.host else "0.0.0.0", broker.port)
 

@@ -15,13 +15,20 @@ _SPELLING = r"\A(mqtts?://)?([0-9A-Za-z][0-9A-Za-z.-]{0,252}|\[[0-9A-Fa-f:]{2,45
 Address = Annotated[str, Meta(pattern=_SPELLING)]
 
 
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
 class Broker(Record, frozen=True):
     host: str
     port: int
     uses_tls: bool = True
 
     def __post_init__(self) -> None:
-        if not self.uses_tls and not self.is_loopback:
+        if not self.uses_tls and not is_loopback(self.host):
             raise ValueError(f"{self.host} is not on loopback, so plain TCP is refused")
 
     def __str__(self) -> str:
@@ -38,10 +45,3 @@ class Broker(Record, frozen=True):
         if parts.port == 0 or not all(0 < len(label) < 64 for label in host.split(".")):
             raise ValueError(f"{address} is not a host and port")
         return cls(host, parts.port or TLS_PORT, parts.scheme == "mqtts")
-
-    @property
-    def is_loopback(self) -> bool:
-        try:
-            return ipaddress.ip_address(self.host).is_loopback
-        except ValueError:
-            return self.host == "localhost"

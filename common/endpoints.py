@@ -5,7 +5,7 @@ from urllib.parse import urlsplit
 
 from msgspec import Meta, ValidationError, convert
 
-from common.brokers import Broker
+from common.brokers import Broker, is_loopback
 
 Endpoint = Annotated[str, Meta(pattern=r"\A[^/]+:\d+\Z")]
 
@@ -22,10 +22,6 @@ def listening_at(listen: str) -> tuple[str, int]:
         return split(convert(listen, Endpoint))
     except (ValueError, ValidationError):
         raise ValueError("`listen` is HOST:PORT") from None
-
-
-def is_loopback(host: str) -> bool:
-    return Broker(host, 1).is_loopback
 
 
 def require_safe_url(key: str, text: str, example: str) -> None:

@@ -13,6 +13,7 @@ from itertools import cycle
 import aiomqtt
 
 from common import mqtt
+from common.backoff import backoff_s
 from common.brokers import Broker
 from common.context import Packet
 from common.core import Core
@@ -165,18 +166,21 @@ class Network:
 
     async def _hold_any_of(self, choices: Callable[[], dict[str, Broker]]) -> None:
         """Moves straight on to the next broker, and waits only once all have failed."""
-        retry_s, random = FIRST_RETRY_S, secrets.SystemRandom()
+        longest_s, random = LONGEST_RETRY_S[self._core.USES_EVERY_BROKER], secrets.SystemRandom()
+        pauses = 0
         while True:
             brokers, failures = choices(), 0
             for name in cycle(random.sample(list(brokers), len(brokers))):
                 if await self._held_s(name, brokers[name]) > STEADY_S:
-                    retry_s, failures = FIRST_RETRY_S, 0
+                    pauses = failures = 0
                 failures += 1
                 if failures >= len(brokers) or brokers != choices():
                     break
             # Jitter keeps a fleet from coming back all at once.
-            await asyncio.sleep(retry_s * random.uniform(0.5, 1))
-            retry_s = min(2 * retry_s, LONGEST_RETRY_S[self._core.USES_EVERY_BROKER])
+            await asyncio.sleep(
+                backoff_s(FIRST_RETRY_S, pauses, longest_s) * random.uniform(0.5, 1)
+            )
+            pauses += 1
 
     async def _held_s(self, name: str, broker: Broker) -> float:
         """Connect, and return for how long that lasted."""

@@ -11,6 +11,7 @@ Plug = Literal["type1", "type2", "ccs1", "ccs2", "chademo", "nacs", "gbt"]
 Fuel = Literal["e5", "e10", "b7", "b7_premium", "b10", "hvo", "lpg"]
 Day = Literal["mon", "tue", "wed", "thu", "fri", "sat", "sun"]
 DAYS: tuple[Day, ...] = get_args(Day)
+PLUGS: tuple[Plug, ...] = get_args(Plug)
 MAX_BANKS = 16
 # Below this a charge is alternating current, and slow for other reasons.
 RAPID_KW = 43.0
@@ -35,7 +36,7 @@ class Product(Record, frozen=True):
     power_kw: PowerKw | None = None
 
     def __post_init__(self) -> None:
-        if (self.name in get_args(Plug)) != (self.power_kw is not None):
+        if (self.name in PLUGS) != (self.power_kw is not None):
             raise ValueError("a plug needs `power_kw`, and a fuel takes none")
 
     @property

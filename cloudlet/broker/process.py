@@ -11,6 +11,7 @@ from pathlib import Path
 
 from cloudlet.broker.files import broker_files
 from cloudlet.config import OwnBroker
+from common.backoff import backoff_s
 from common.brokers import Broker
 from common.database import naming_errors
 from common.errors import InputError
@@ -114,12 +115,12 @@ async def _run_once(program: str, own: OwnBroker, folder: _Folder) -> str:
 
 
 async def run_broker(program: str, own: OwnBroker, renewal: Renewal) -> None:
-    folder, retry_s, clock = _Folder(own, renewal), FIRST_RETRY_S, asyncio.get_running_loop().time
+    folder, failures, clock = _Folder(own, renewal), 0, asyncio.get_running_loop().time
     while True:
         started_at = clock()
         fate = await _run_once(program, own, folder)
         renewal.context.log.error("Mosquitto %s; starting it again", fate)
         if clock() - started_at > LONGEST_RETRY_S:
-            retry_s = FIRST_RETRY_S
-        await asyncio.sleep(retry_s)
-        retry_s = min(2 * retry_s, LONGEST_RETRY_S)
+            failures = 0
+        await asyncio.sleep(backoff_s(FIRST_RETRY_S, failures, LONGEST_RETRY_S))
+        failures += 1

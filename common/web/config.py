@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from common.endpoints import is_loopback, listening_at
+from common.brokers import is_loopback
+from common.endpoints import listening_at
 from common.site import Record
 
 

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 
 from aiohttp import BasicAuth, web
 
-from common.endpoints import is_loopback
+from common.brokers import is_loopback
 
 HEADERS = {
     "Content-Security-Policy": (

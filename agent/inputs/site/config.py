@@ -5,7 +5,7 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from common.brokers import Broker
+from common.brokers import Broker, is_loopback
 from common.endpoints import listening_at, require_safe_url
 from common.site import Name, Record
 
@@ -17,7 +17,7 @@ class PumpsInput(Record, frozen=True):
     tls_file: Path | None = None
 
     def __post_init__(self) -> None:
-        if not self.address.is_loopback and self.tls_file is None:
+        if not is_loopback(self.address.host) and self.tls_file is None:
             raise ValueError(f"{self.listen} is not on loopback, so it needs `tls_file`")
 
     @property

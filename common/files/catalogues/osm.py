@@ -11,14 +11,13 @@ from common.files.catalogues.entries import Entry, WholeSite, charge_point, chec
 from common.files.catalogues.hours_text import hours_of
 from common.files.catalogues.listings import SkippedError, Tags, lone_number
 from common.files.catalogues.ports import (
-    PLUGS,
     Ports,
     assumed_plugs,
     credible_kw,
     plugs_in,
     share_cabinets,
 )
-from common.site import Bank, Plug, Product, Site
+from common.site import PLUGS, Bank, Plug, Product, Site
 
 UNTAGGED = "no `amenity` tag (add it, or put `fuel` or `charging` in the file's name)"
 

@@ -3,14 +3,13 @@
 import re
 from collections.abc import Iterable
 from functools import lru_cache
-from typing import NamedTuple, get_args
+from typing import NamedTuple
 
 from common.files.catalogues.layouts import Outlet
 from common.files.catalogues.listings import Listing, SkippedError, folded, lone_number
 from common.ocpi.locations import POWER_RANGE_KW
-from common.site import RAPID_KW, Plug
+from common.site import PLUGS, RAPID_KW, Plug
 
-PLUGS: tuple[Plug, ...] = get_args(Plug)
 DIRECT_CURRENT = frozenset({"ccs1", "ccs2", "chademo"})
 _OTHER_PLUG = "ports with other plugs left out"
 

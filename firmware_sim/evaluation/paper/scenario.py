@@ -6,12 +6,12 @@ from random import Random
 from typing import NamedTuple
 
 from agent.config import Car
+from common.geo import KM_PER_DEGREE
 from common.schedule import DAY_S
 from common.site import Bank, Product, Site
 from firmware_sim.evaluation.world import Request, WalkIn, World
 from firmware_sim.town import CENTRE, HYBRID_TANK, STARTS_AT
 
-KM_PER_DEGREE = 111.2
 TOWN_KM = 10.0
 # It charges fast enough that neither a charger nor a pump is always the cheaper.
 HYBRID = Car(40.0, {"ccs2": 100.0}, tank=HYBRID_TANK)
