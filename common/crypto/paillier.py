@@ -12,14 +12,16 @@ and the terms only need adding.
 import secrets
 from collections.abc import Iterable, Sequence
 from operator import getitem, mul
+from typing import TYPE_CHECKING
 from weakref import WeakValueDictionary
 
 import gmpy2
 from gmpy2 import mpz
-from phe.paillier import PaillierPrivateKey, PaillierPublicKey
-from phe.util import getprimeover
 
 from common.sequences import chunks
+
+if TYPE_CHECKING:
+    from phe.paillier import PaillierPrivateKey
 
 MIN_KEY_BITS = 2048
 MAX_KEY_BITS = 4096
@@ -170,8 +172,12 @@ def encryptor_for(
     return encryptor
 
 
-def generate_key(bits: int) -> tuple[PublicKey, PaillierPrivateKey]:
+def generate_key(bits: int) -> tuple[PublicKey, "PaillierPrivateKey"]:
     """A key whose primes meet the randomiser's conditions: both 3 mod 4, gcd(p-1, q-1) = 2."""
+    # No daemon makes a key, so none need hold these.
+    from phe.paillier import PaillierPrivateKey, PaillierPublicKey
+    from phe.util import getprimeover
+
     if bits % 8 or not MIN_KEY_BITS <= bits <= MAX_KEY_BITS:
         raise ValueError(f"a key has {MIN_KEY_BITS} to {MAX_KEY_BITS} bits, a multiple of 8")
     primes: list[int] = []

@@ -13,13 +13,16 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from itertools import combinations
 from math import lcm
+from typing import TYPE_CHECKING
 
 import gmpy2
 from gmpy2 import mpz
-from phe.paillier import PaillierPrivateKey
 
 from common.crypto.paillier import PublicKey
 from common.sequences import chunks
+
+if TYPE_CHECKING:
+    from phe.paillier import PaillierPrivateKey
 
 # Piece number to that piece's share of each ciphertext's root.
 Answer = Mapping[int, bytes]
@@ -32,7 +35,9 @@ def holders_of_pieces(members: Sequence[str], faults: int) -> list[tuple[str, ..
     ]
 
 
-def deal(key: PaillierPrivateKey, members: Sequence[str], faults: int) -> dict[str, dict[int, int]]:
+def deal(
+    key: "PaillierPrivateKey", members: Sequence[str], faults: int
+) -> dict[str, dict[int, int]]:
     """Each member's pieces, by piece number."""
     order = lcm(key.p - 1, key.q - 1)
     holders = holders_of_pieces(members, faults)

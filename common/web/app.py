@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterable
 from http import HTTPStatus
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 from aiohttp import web
@@ -15,7 +15,7 @@ from aiohttp.typedefs import Handler
 from common.control import Status
 from common.errors import InputError
 from common.shell import Shell
-from common.web import guards, metrics
+from common.web import guards
 from common.web.health import problems_in
 
 SHARED_FILES = Path(__file__).with_name("static")
@@ -87,8 +87,8 @@ class _Door:
 def application(
     shell: Shell, page: Page | None, token: bytes | None, on_fault: Callable[[Exception], None]
 ) -> web.Application:
-    def status() -> metrics.Shown:
-        shown: metrics.Shown = msgspec.to_builtins(shell.handle(Status()))
+    def status() -> dict[str, Any]:
+        shown: dict[str, Any] = msgspec.to_builtins(shell.handle(Status()))
         return shown
 
     async def health(_: web.Request) -> web.Response:
@@ -97,6 +97,9 @@ def application(
         return json_response({"healthy": not problems, "problems": problems}, code)
 
     async def scrape(_: web.Request) -> web.Response:
+        # A car that nobody scrapes is spared the library.
+        from common.web import metrics
+
         body = metrics.exposition(status(), shell.latencies)
         return web.Response(body=body, headers={"Content-Type": metrics.CONTENT_TYPE})
 
