@@ -11,7 +11,7 @@ from typing import Any, ClassVar, NamedTuple
 
 from common import wire
 from common.context import Context, Packet
-from common.control import Status
+from common.control import Request, Status
 from common.errands import Errand
 from common.errors import BadMessageError, InputError
 from common.federation import Federation
@@ -38,7 +38,10 @@ class Wait(NamedTuple):
     """For what would make a request's answer final."""
 
     longest_s: float
+    # It may send for more, and raises InputError if there can be no answer any longer.
     is_over: Callable[[], bool]
+    # What is left of the request, to be handled afterwards.
+    rest: Request
 
 
 class Duty:

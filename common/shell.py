@@ -9,7 +9,7 @@ from contextlib import suppress
 from functools import partial
 
 from common.control import Request, Status
-from common.core import Core, Effects
+from common.core import Core, Effects, Wait
 from common.latencies import Latencies
 from common.ledger.blocks import FinalBlock
 from common.network import Access, Network, Send
@@ -18,6 +18,8 @@ from common.tasks import race
 
 # After a job's slice that took longer than this, there is a pause of this length.
 PAUSE_S = 0.001
+# Each is looked at after every step, even if its client has gone. Further ones do not wait.
+MAX_WAITING_REQUESTS = 32
 
 StoreBlocks = Callable[[Sequence[FinalBlock]], None]
 
@@ -42,6 +44,7 @@ class Shell:
         self._store_blocks = store_blocks
         self._work_due = asyncio.Event()
         self._stepped = asyncio.Event()
+        self._waiting_requests = 0
         self._one_step = asyncio.Lock()
         self._writer = ThreadPoolExecutor(1)
         # A commit that is under way in that thread, and the sending that waits for it.
@@ -101,13 +104,26 @@ class Shell:
 
     async def answer(self, request: Request) -> object:
         """As `handle`, after whatever the request is willing to wait for."""
-        if (wait := self.core.prepare(request, self.clock())) and not wait.is_over():
-            self.advance()
+        has_room = self._waiting_requests < MAX_WAITING_REQUESTS
+        if not has_room or (wait := self.core.prepare(request, self.clock())) is None:
+            return self.handle(request)
+        self._waiting_requests += 1
+        try:
             with suppress(TimeoutError):
                 async with asyncio.timeout(wait.longest_s):
-                    while not wait.is_over():
-                        await self._next_step()
-        return self.handle(request)
+                    await self._until_over(wait)
+        finally:
+            self._waiting_requests -= 1
+        return self.handle(wait.rest)
+
+    async def _until_over(self, wait: Wait) -> None:
+        followed = None
+        while not wait.is_over():
+            # Not every time, or two requests would keep waking each other.
+            if (topics := self.core.topics()) != followed:
+                followed = topics
+                self.advance()
+            await self._next_step()
 
     async def _next_step(self) -> None:
         self._stepped.clear()

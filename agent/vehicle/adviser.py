@@ -6,7 +6,7 @@ from msgspec import UNSET
 from msgspec.structs import asdict, replace
 
 from agent.config import Car
-from agent.inputs.events import Navigation, Plan, Preferences, Reading
+from agent.inputs.events import Navigation, Plan, Preferences, Reading, Recommend
 from agent.models import Models
 from agent.vehicle.claims import Claimer
 from agent.vehicle.history import CarHistory
@@ -26,6 +26,7 @@ from common.wire import Signed
 LINGER_S = 60.0
 # The car's own, and a few plans'.
 MAX_PLACES_FOLLOWED = 4
+FROM_HERE = Recommend()
 
 
 class Preferred(Record, frozen=True):
@@ -103,50 +104,58 @@ class Adviser:
         if self._lists.feeds:
             self._lists.follow(self._with_recent(self._zones_around(reading)))
 
-    def _as_planned(self, plan: Plan) -> Reading:
+    def _as_planned(self, plan: Plan, own: Reading | None) -> Reading:
         given = {name: value for name, value in asdict(plan).items() if value is not None}
-        if (own := self.reading) is None and plan.charge_level is None:
+        if own is None and plan.charge_level is None:
             raise InputError("the car's charge level is not known, so a plan needs `charge_level`")
         # The traffic here says nothing of the traffic there.
         planned = Reading(**given) if own is None else replace(own, speed_kmh=None, **given)
         self._require_fuel_level(planned, "plan")
         return planned
 
-    def _follow(self, plan: Plan | None) -> tuple[Reading, tuple[str, ...]]:
-        """Returns what to rank for, and among which zones."""
-        own = self.reading
-        zones = own_zones = () if own is None else self._zones_around(own)
-        if plan is not None:
-            reading, zones = self._as_planned(plan), self._zones_around(plan)
-        elif own is not None:
-            reading = own
-        else:
+    def _origin(self, asked: Recommend) -> Reading:
+        # A request's own reading holds for it, though a newer may have come while it waited.
+        own = asked.reading or self.reading
+        if asked.plan is not None:
+            return self._as_planned(asked.plan, own)
+        if own is None:
             raise InputError(
                 "no recent position and charge level: send a reading first, "
                 "or see `agent status` for the age of each input"
             )
+        return own
+
+    def _follow(self, zones: tuple[str, ...]) -> None:
+        """These, and the car's own."""
+        own_zones = () if (own := self.reading) is None else self._zones_around(own)
         self._lists.want(self._with_recent(own_zones, zones))
-        return reading, zones
 
     def _drives(self, origin: Located, offers: Iterable[Signed[Offer]]) -> tuple[Drives, Source]:
         sites = {each.sender: each.message.site for each in offers}
         return self.roads.drives(Question(origin, sites, self._context.now))
 
-    def send_for(self, plan: Plan | None) -> Callable[[], bool]:
-        """Returns a test of whether all that a list needs has come."""
-        reading, zones = self._follow(plan)
-        return lambda: (
-            self._lists.are_live(zones)
-            and self._drives(reading, self._lists.offers(zones))[1] != "pending"
-        )
+    def readiness(self, asked: Recommend) -> Callable[[], bool]:
+        """Gives a test of whether all that the list needs has come, which also sends for it."""
+        followed: tuple[str, ...] | None = None
 
-    def recommend(
-        self, plan: Plan | None = None, value_of_time_per_hour: float | None = None
-    ) -> RankedList:
-        reading, zones = self._follow(plan)
+        def is_ready() -> bool:
+            nonlocal followed
+            # They change as the car moves, and as the ledger is read: a new car knows of none.
+            zones = self._zones_around(origin := self._origin(asked))
+            if zones != followed:
+                self._follow(followed := zones)
+            is_live = self._lists.are_live(zones)
+            return is_live and self._drives(origin, self._lists.offers(zones))[1] != "pending"
+
+        return is_ready
+
+    def recommend(self, asked: Recommend = FROM_HERE) -> RankedList:
+        """Its reading, if it has one, must have been taken."""
+        reading = self._origin(asked)
+        self._follow(zones := self._zones_around(reading))
         if self._battery_health is not None:
             reading = replace(reading, battery_health=self._battery_health())
-        if value_of_time_per_hour is None:
+        if (value_of_time_per_hour := asked.value_of_time_per_hour) is None:
             value_of_time_per_hour = self.value_of_time_per_hour
         offers = list(self._lists.offers(zones))
         drives, source = self._drives(reading, offers)
@@ -159,7 +168,7 @@ class Adviser:
             model_round=self._models.round,
             now=self._context.now,
             signed_offers=offers,
-            claimed=self.claimer.announced if plan is None else None,
+            claimed=self.claimer.announced if asked.plan is None else None,
             drives=drives,
         )
         return ranker.rank(live=self._lists.are_live(zones), roads=source)

@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import TYPE_CHECKING
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from agent.audit.gate import Gate
 from agent.audit.log import AuditLog
@@ -60,6 +60,10 @@ Command = (
 )
 
 
+class _Prepared(Recommend, frozen=True, kw_only=True, tag="recommend"):
+    """One whose reading has been taken. To take it again would put it in place of a newer."""
+
+
 class VehicleCore(Core):
     REQUESTS = Status | Command
     USES_EVERY_BROKER = False
@@ -92,7 +96,9 @@ class VehicleCore(Core):
             return None
         self.context.now = now
         self._read(request.reading)
-        return Wait(request.wait_s, self.adviser.send_for(request.plan))
+        usable_s = request.wait_s if request.reading is None else request.reading.lifetime_s
+        rest = _Prepared(**asdict(request))
+        return Wait(min(request.wait_s, usable_s), self.adviser.readiness(request), rest)
 
     def _act(self, request: Command) -> object:
         match request:
@@ -105,8 +111,9 @@ class VehicleCore(Core):
             case AskHealth():
                 return self._monitor().report()
             case Recommend():
-                self._read(request.reading)
-                return self.adviser.recommend(request.plan, request.value_of_time_per_hour)
+                if not isinstance(request, _Prepared):
+                    self._read(request.reading)
+                return self.adviser.recommend(request)
             case Preferences():
                 self.adviser.prefer(request)
             case ClaimStation():
