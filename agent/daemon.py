@@ -10,6 +10,8 @@ from common.config import DaemonConfig, Membership
 from common.context import Context
 from common.core import Core
 from common.daemon import run_daemon
+from common.errors import InputError
+from common.model.schema import station_schema
 from common.shell import Shell
 from common.web.server import PageFor
 
@@ -28,6 +30,12 @@ def run_agent(
     *feeds: Feed,
     page_for: PageFor | None = None,
 ) -> None:
+    # `fit` has others, but its parties are not these cores.
+    if membership.genesis.federation.schema != station_schema():
+        raise InputError(
+            f"{config.genesis_file}: its schema is not the one that `init` publishes, "
+            "and an agent runs on no other"
+        )
     clock_of = cache(Clock)
 
     def build_with_duties(context: Context) -> Core:

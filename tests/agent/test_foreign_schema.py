@@ -1,0 +1,21 @@
+from pathlib import Path
+from types import SimpleNamespace
+
+import msgspec
+import pytest
+from msgspec.structs import replace
+
+from agent.daemon import run_agent
+from common.config import Membership
+from common.errors import InputError
+from common.ledger.blocks import Genesis
+
+
+def test_an_agent_refuses_a_genesis_block_whose_schema_is_not_that_of_init(founding):
+    founded = replace(founding.federation, id="")
+    schema = replace(founded.schema, blocks=founded.schema.blocks[:2])
+    genesis = Genesis(msgspec.msgpack.encode(replace(founded, schema=schema)))
+    membership = Membership(genesis, founding.identities["station-1"], founding.root)
+    config = SimpleNamespace(genesis_file=Path("genesis"))
+    with pytest.raises(InputError, match=r"^genesis: its schema is not the one that `init`"):
+        run_agent(config, membership, pytest.fail)
