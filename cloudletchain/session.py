@@ -59,7 +59,6 @@ class Session:
         return False
 
     async def _try_each(self, question: Question, failures: dict[Broker, str]) -> None:
-        topic = wire.topic(self.federation_id, question.reply_kind, question.reply_address)
         patience_s = dict.fromkeys(self.brokers, FIRST_PATIENCE_S)
         for broker in cycle(secrets.SystemRandom().sample(self.brokers, len(self.brokers))):
             try:
@@ -67,7 +66,6 @@ class Session:
                     broker, self.identity.id, self.tls, KEEPALIVE_S
                 ) as client:
                     failures.pop(broker, None)
-                    await client.subscribe(topic, 1)
                     asking = (_listen(client, question), self._keep_asking(client, question))
                     if await race(*asking, asyncio.sleep(patience_s[broker])) == 0:
                         return
@@ -77,6 +75,9 @@ class Session:
                 await asyncio.sleep(RETRY_S / len(self.brokers))
 
     async def _keep_asking(self, client: aiomqtt.Client, question: Question) -> None:
+        # Here, so that a broker that stalls over it gets no more patience than for anything else.
+        replies = wire.topic(self.federation_id, question.reply_kind, question.reply_address)
+        await client.subscribe(replies, 1)
         while True:
             for request in question.requests():
                 address, body = request.address(self.identity.id), msgspec.msgpack.encode(request)
