@@ -29,6 +29,9 @@ _LOCK_BYTES = _TAG_BYTES + 32 + _MAC_BYTES
 # A body key seals one plaintext only.
 _NONCE = bytes(12)
 
+# By tag: the part of a batch, the index in that part, the sealed receipt, and the lock's offset.
+Locks = dict[bytes, tuple[int, int, bytes, int]]
+
 
 def visit_identifier(station: str, started_at: float, amount: float) -> bytes:
     time_bucket = math.floor(started_at / TIME_BUCKET_S)
@@ -66,26 +69,23 @@ def seal_receipt(body: bytes, prf_outputs: Sequence[bytes], period: int) -> byte
     return b"".join(locks) + ChaCha20Poly1305(key).encrypt(_NONCE, body, None)
 
 
-class ReceiptShelf:
-    """One station's sealed receipts for one period, looked up by tag."""
+def locks_on(sealed: Iterable[bytes], part: int) -> Locks:
+    return {
+        receipt[at : at + _TAG_BYTES]: (part, index, receipt, at)
+        for index, receipt in enumerate(sealed)
+        for at in range(0, LOCKS * _LOCK_BYTES, _LOCK_BYTES)
+    }
 
-    def __init__(self, period: int, sealed: Iterable[bytes]) -> None:
-        self._period = period
-        self._locks = {
-            receipt[at : at + _TAG_BYTES]: (position, receipt, at)
-            for position, receipt in enumerate(sealed)
-            for at in range(0, LOCKS * _LOCK_BYTES, _LOCK_BYTES)
-        }
 
-    def open(self, prf_output: bytes) -> tuple[int, bytes] | None:
-        """The position and body of the receipt that this output unlocks, if there is one."""
-        tag, cipher = _tag_and_cipher(prf_output, self._period)
-        if tag not in self._locks:
-            return None
-        position, receipt, at = self._locks[tag]
-        try:
-            key = cipher.decrypt(receipt[at + _TAG_BYTES : at + _LOCK_BYTES], None)
-            body = ChaCha20Poly1305(key).decrypt(_NONCE, receipt[LOCKS * _LOCK_BYTES :], None)
-        except (InvalidTag, ValueError):
-            return None
-        return position, body
+def open_receipt(locks: Locks, prf_output: bytes, period: int) -> tuple[int, int, bytes] | None:
+    """The part, index and body of the receipt that this output unlocks, if there is one."""
+    tag, cipher = _tag_and_cipher(prf_output, period)
+    if tag not in locks:
+        return None
+    part, index, receipt, at = locks[tag]
+    try:
+        key = cipher.decrypt(receipt[at + _TAG_BYTES : at + _LOCK_BYTES], None)
+        body = ChaCha20Poly1305(key).decrypt(_NONCE, receipt[LOCKS * _LOCK_BYTES :], None)
+    except (InvalidTag, ValueError):
+        return None
+    return part, index, body

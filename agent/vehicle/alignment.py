@@ -12,7 +12,7 @@ from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import chain
 
-from agent.vehicle.batches import Batches, Source
+from agent.vehicle.batches import Batches
 from common.context import Context
 from common.crypto import oprf
 from common.crypto.oprf import POINT_BYTES
@@ -21,7 +21,7 @@ from common.evaluations import verify_evaluation
 from common.messages import Query, QueryReply, Receipts
 from common.model.layout import Receipt
 from common.quota import QUERIES_PER_ROUND
-from common.receipts import ReceiptShelf, sealed_bytes
+from common.receipts import sealed_bytes
 from common.schedule import ALIGNMENT_PATIENCE_TICKS, RELAY_PATIENCE_TICKS, shelf_of
 from common.site import Record
 from common.wire import Signed
@@ -165,13 +165,10 @@ class Alignment:
         ]
 
     def matches(self) -> list[Match]:
-        shelves = {
-            each: ReceiptShelf(each[1], self.batches.sealed(each)) for each in self.batches.sought
-        }
         matches = []
         for query in self._queries.values():
             for index, visit in enumerate(query.visits.values()):
-                found = [self._find(query, index, visit, each, shelves) for each in visit.stations]
+                found = [self._find(query, index, visit, each) for each in visit.stations]
                 if all(found):
                     matches.append(Match(visit, tuple(filter(None, found))))
         # A receipt that two visits open belongs to one at most, and there is no telling which.
@@ -182,22 +179,15 @@ class Alignment:
             if all(uses[match.visit.period, f.station, f.position] == 1 for f in match.found)
         ]
 
-    def _find(
-        self,
-        query: ZoneQuery,
-        index: int,
-        visit: CarVisit,
-        station: str,
-        shelves: Mapping[Source, ReceiptShelf],
-    ) -> Found | None:
-        shelf, points = shelves[station, visit.period], query.evaluations.get(station)
+    def _find(self, query: ZoneQuery, index: int, visit: CarVisit, station: str) -> Found | None:
+        points = query.evaluations.get(station)
         # It may have been revoked since it answered.
         if points is None or station not in self._context.federation.station:
             return None
         point = points[index * POINT_BYTES : (index + 1) * POINT_BYTES]
         try:
-            opened = shelf.open(oprf.unblind(visit.identifier, query.factors[index], point))
-            if opened is None:
+            output = oprf.unblind(visit.identifier, query.factors[index], point)
+            if (opened := self.batches.open((station, visit.period), output)) is None:
                 return None
             position, body = opened
             party = self._federation.station[station].kind

@@ -94,8 +94,7 @@ class PairingLearner(Learner):
 
     def _conclude(self, alignment: Alignment) -> None:
         fuel = next(each.id for each in self.federation.station.values() if each.kind == "fuel")
-        receipts = alignment.batches.sealed((fuel, alignment.round))
-        spans = chunks(range(len(receipts)), ROWS_PER_MESSAGE)
+        spans = chunks(range(alignment.batches.count((fuel, alignment.round))), ROWS_PER_MESSAGE)
         if self._matches is None:
             self._matches = alignment.matches()
             self.context.jobs.append(self._send_rows(self._matches, spans))

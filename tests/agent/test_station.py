@@ -11,7 +11,7 @@ from common.crypto import oprf
 from common.errors import InputError
 from common.ledger.transactions import Revoke
 from common.messages import ClaimBatch, Evaluations, Offer, QueryBatch, Receipts
-from common.receipts import ReceiptShelf, visit_identifier
+from common.receipts import locks_on, open_receipt, visit_identifier
 from common.site import Bank, Product
 from tests.support.federation import NOON, Bench
 
@@ -129,12 +129,12 @@ def test_receipts_are_padded_posted_once_and_withheld_where_ambiguous(founding, 
     station.tick(3)
     (part,) = station.take(Receipts)
     assert len(part.sealed) == 8
-    key, shelf = founding.identities["station-1"].alignment_key, ReceiptShelf(0, part.sealed)
+    key, locks = founding.identities["station-1"].alignment_key, locks_on(part.sealed, 0)
     outputs = {
         name: oprf.evaluate_directly(key, visit_identifier("station-1", *v))
         for name, v in visits.items()
     }
-    assert [name for name, output in outputs.items() if shelf.open(output)] == ["alone"]
+    assert [name for name, output in outputs.items() if open_receipt(locks, output, 0)] == ["alone"]
 
 
 def test_a_bad_point_spoils_nothing_else_and_a_cloudlets_queries_are_capped(

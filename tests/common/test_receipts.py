@@ -23,10 +23,9 @@ def test_a_receipt_opens_with_any_of_its_outputs_in_its_own_period_only():
     ]
     assert {len(sealed) for sealed in batch} == {receipts.sealed_bytes(9)}
     assert b"secret" not in batch[1]
-    assert {receipts.ReceiptShelf(7, batch).open(output) for output in outputs} == {
-        (1, b"secret..!")
-    }
-    assert receipts.ReceiptShelf(7, batch).open(os.urandom(64)) is None
-    assert receipts.ReceiptShelf(8, batch).open(outputs[0]) is None
+    locks = receipts.locks_on(batch, 3)
+    assert {receipts.open_receipt(locks, each, 7) for each in outputs} == {(3, 1, b"secret..!")}
+    assert receipts.open_receipt(locks, os.urandom(64), 7) is None
+    assert receipts.open_receipt(locks, outputs[0], 8) is None
     spoiled = batch[1][:-1] + bytes([batch[1][-1] ^ 1])
-    assert receipts.ReceiptShelf(7, [spoiled]).open(outputs[0]) is None
+    assert receipts.open_receipt(receipts.locks_on([spoiled], 0), outputs[0], 7) is None
