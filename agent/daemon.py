@@ -11,7 +11,6 @@ from common.context import Context
 from common.core import Core
 from common.daemon import run_daemon
 from common.errors import InputError
-from common.model.schema import station_schema
 from common.shell import Shell
 from common.web.server import PageFor
 
@@ -30,11 +29,10 @@ def run_agent(
     *feeds: Feed,
     page_for: PageFor | None = None,
 ) -> None:
-    # `fit` has others, but its parties are not these cores.
-    if membership.genesis.federation.schema != station_schema():
+    if not membership.genesis.federation.schema.is_for_visits:
         raise InputError(
-            f"{config.genesis_file}: its schema is not the one that `init` publishes, "
-            "and an agent runs on no other"
+            f"{config.genesis_file}: its schema is not for visits, which have the outputs "
+            "log_pace and wait_min, and unpaired blocks for vehicle, charger and fuel"
         )
     clock_of = cache(Clock)
 

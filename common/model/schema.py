@@ -92,6 +92,12 @@ class Schema(Record, frozen=True, dict=True):
     def parties(self) -> list[Party]:
         return [block.party for block in self.blocks]
 
+    @property
+    def is_for_visits(self) -> bool:
+        """Agents take any features, ranges and weights, but only these outputs and parties."""
+        outputs = [output.name for output in self.outputs]
+        return outputs == ["log_pace", "wait_min"] and len(self.blocks) == 3 and not self.paired
+
     def block(self, party: Party) -> Block:
         return self.blocks[self.parties.index(party)]
 

@@ -152,8 +152,8 @@ def check_weights(content, _):
 
 def check_genesis(content, folder):
     genesis = load_genesis(written(folder, "genesis", GENESIS.fill(content)))
-    # `init` publishes one schema, and the cores are written for its outputs and parties.
-    is_live = genesis.federation.schema == founding().federation.schema
+    # An agent refuses to start on any other.
+    is_live = genesis.federation.schema.is_for_visits
     for member in MEMBERS if is_live else ():
         require_sound(Bench(dataclasses.replace(founding(), genesis=genesis), member))
 
