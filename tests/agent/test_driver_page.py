@@ -273,7 +273,10 @@ def come_into_view(page, *, is_hidden=False):
 
 
 def test_back_from_the_navigation_app_it_tells_of_a_failed_claim_and_an_old_list(page):
-    page.evaluate("() => { const now = performance.now(); performance.now = () => now; }")
+    page.evaluate("""() => {
+        const [awake, wall] = [performance.now(), Date.now()];
+        [performance.now, Date.now] = [() => awake, () => wall];
+    }""")
     page.route("**/api/claim", lambda route: route.abort())
     page.locator(".go").first.click()
     expect(page.locator("#warning")).to_contain_text("Not done")

@@ -217,6 +217,7 @@ def test_rounds_tell_their_fate_loss_and_privacy_from_the_ledger(scene):
     ledger.add(ledger.model(replace(a_model(ledger.federation, 4, 0.5), visits=100.0)))
     ledger.add(acts.RollBack(ledger.federation.progress.models[-1]))
     scene.catch_up()
+    eventually(lambda: scene.ask("rounds")["unread_blocks"] == 0)
     rows = scene.ask("rounds")["rows"][::-1]
     fates = ["published", "published", "too-few", "expired", "rolled-back"]
     assert [row["state"] for row in rows] == fates

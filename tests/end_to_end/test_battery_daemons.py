@@ -42,7 +42,8 @@ def test_cars_train_in_a_child_and_swap_to_the_rounds_model():
         eventually(lambda: all(car.logged("a quorum has stored") for car in cars))
         town.skip_to(schedule.settles_at(0))
         eventually(lambda: car.status()["battery"]["model"] != first["model"])
-        assert town.cloudlets[0].status()["battery_rounds"] == {"0": "accepted"}
+        # The car may have heard of the block from another cloudlet.
+        assert eventually(lambda: town.cloudlets[0].status()["battery_rounds"]) == {"0": "accepted"}
         assert "1 update(s) sent" in cli("battery", "status", "--config", car.config).stdout
         verdicts = cli("audit", "log", "--config", car.config).stdout
         assert "20 steps at noise 1.1" in verdicts

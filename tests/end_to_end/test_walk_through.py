@@ -16,7 +16,8 @@ import pytest
 
 from tests.support import REPOSITORY
 from tests.support.mosquitto import require_mosquitto
-from tests.support.processes import cli_json, eventually
+from tests.support.processes import eventually
+from tests.support.same_process import json_here
 from tests.support.town import STATIONS
 
 MANUAL = (REPOSITORY / "docs" / "operate.md").read_text()
@@ -81,8 +82,9 @@ def test_the_walk_through_ends_with_a_recommendation(hosts):
 
     keys = [path.relative_to(hosts.folder).parts[0] for path in hosts.folder.rglob("key.json")]
     assert sorted(keys) == sorted(["operator", *CLOUDLETS, "station-1", "van-1"])
-    ledgers = (hosts.folder / host / "cloudlet" / "ledger.sqlite" for host in CLOUDLETS)
-    assert {cli_json("ledger", "verify", ledger)["height"] for ledger in ledgers} == {3}
+    # Three cloudlets make a block, and the fourth may fetch it a tick later.
+    ledgers = [hosts.folder / host / "cloudlet" / "ledger.sqlite" for host in CLOUDLETS]
+    eventually(lambda: {json_here("ledger", "verify", each)["height"] for each in ledgers} == {3})
 
 
 def test_the_readme_enrols_a_device_on_one_machine(hosts):

@@ -73,7 +73,8 @@ def town():
     with Town("--tick-s", 0.5, cloudlets=1) as town, Osrm() as town.osrm:
         (cloudlet,) = town.start(give_port(town.cloudlets[0]))
         car, station, *_ = town.join("--vehicle", "van-1", "--stations", STATIONS)
-        car.config.write_text(f'{read(car)}\n[roads]\nosrm_url = "{town.osrm.url}"\n')
+        roads = f'[roads]\nosrm_url = "{town.osrm.url}"\ntimeout_s = 30\n'
+        car.config.write_text(f"{read(car)}\n{roads}")
         town.car, town.station = town.start(give_port(car), give_port(station))
         town.cloudlet = cloudlet
         eventually(lambda: routed(car))
