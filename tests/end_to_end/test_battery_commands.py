@@ -8,7 +8,8 @@ import pytest
 
 from common.files.capacities import read_capacities
 from tests.support.battery import write_cells, write_log
-from tests.support.processes import cli, cli_json, refusal
+from tests.support.processes import cli_json
+from tests.support.same_process import json_here, output_here, refusal_here
 
 
 def test_predict_follows_a_fading_pack_and_draws_it(tmp_path):
@@ -21,7 +22,7 @@ def test_predict_follows_a_fading_pack_and_draws_it(tmp_path):
     assert 0 <= life["low"] < life["median"] < life["high"] < 200
     assert result["series"][0]["discharged_ah"][0] == pytest.approx(0.9 * 150 * health[0], rel=0.1)
     assert (tmp_path / "fade.png").read_bytes().startswith(b"\x89PNG")
-    assert "Life left: none" in cli(*options, "--end-of-life", 0.9).stdout
+    assert "Life left: none" in output_here(*options, "--end-of-life", 0.9)
 
 
 @pytest.mark.parametrize(
@@ -40,7 +41,7 @@ def test_predict_follows_a_fading_pack_and_draws_it(tmp_path):
 )
 def test_a_wrong_option_is_named(tmp_path, options, cause):
     write_log(log := tmp_path / "log.csv", 2, amperes=150, cells=96)
-    assert cause in refusal("battery", "predict", log, *options)
+    assert cause in refusal_here("battery", "predict", log, *options)
 
 
 def test_predict_agrees_with_the_tester_in_its_own_layouts(published):
@@ -49,7 +50,7 @@ def test_predict_agrees_with_the_tester_in_its_own_layouts(published):
         ("calce_arbin/CS2_35_8_18_10.xlsx", 1.1, 1.138),
     ):
         path = published(f"battery/original_layout/{file}")
-        result = cli_json("battery", "predict", path, "--rated-ah", rated_ah)
+        result = json_here("battery", "predict", path, "--rated-ah", rated_ah)
         (estimate,) = result["estimates"]
         assert estimate["soh"] == pytest.approx(measured_ah / rated_ah, abs=0.05)
         assert result["rul_cycles"] is None
@@ -58,7 +59,9 @@ def test_predict_agrees_with_the_tester_in_its_own_layouts(published):
 def test_predict_follows_a_laboratory_cell(published):
     folder = published("battery/calce_cs2")
     measured = read_capacities(folder / "capacity.csv")["CS2_36"]
-    result = cli_json("battery", "predict", folder / "timeseries/CS2_36.parquet", "--rated-ah", 1.1)
+    result = json_here(
+        "battery", "predict", folder / "timeseries/CS2_36.parquet", "--rated-ah", 1.1
+    )
     pairs = [
         (e["soh"], measured[e["cycle"]] / 1.1)
         for e in result["estimates"]
@@ -80,7 +83,7 @@ def test_field_logs_give_no_confident_absurdity(published, tmp_path, vehicle, ra
     log, truth = folder / f"timeseries/{name}.parquet", np.median(counted) / rated_ah
     pq.write_table(pq.read_table(log).drop_columns("soc_pct"), tmp_path / "bare.parquet")
     for file, is_anchored in ((log, True), (tmp_path / "bare.parquet", False)):
-        result = cli_json("battery", "predict", file, *options)
+        result = json_here("battery", "predict", file, *options)
         # The buses are LFP.
         assert bool(result["estimates"]) == (vehicle == "01")
         assert result["is_anchored"] == (is_anchored and vehicle == "01")
@@ -95,9 +98,9 @@ def test_a_trained_model_predicts_and_is_scored(tmp_path):
     training = ("battery", "train", *cells, "--steps", 150, "--out", model := tmp_path / "model")
     assert cli_json(*training)["cells"] == 2
     health = write_log(log := tmp_path / "log.csv", 12, 0.011)
-    result = cli_json("battery", "predict", log, "--rated-ah", 2, "--model", model)
+    result = json_here("battery", "predict", log, "--rated-ah", 2, "--model", model)
     assert [each["soh_alone"] for each in result["estimates"]] == pytest.approx(health, abs=0.06)
     rows = cli_json("battery", "evaluate", *cells, "--model", model)["health"]
     assert rows[0]["scores"]["transformer"]["error"] < 6
-    assert "exists and is not empty" in refusal(*training)
-    assert "is 0.2 its rating" in refusal("battery", "evaluate", *cells[:3], 0.2)
+    assert "exists and is not empty" in refusal_here(*training)
+    assert "is 0.2 its rating" in refusal_here("battery", "evaluate", *cells[:3], 0.2)

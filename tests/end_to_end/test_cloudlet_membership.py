@@ -3,6 +3,7 @@
 import pytest
 
 from tests.support.processes import cli, eventually, refusal
+from tests.support.same_process import refusal_here
 from tests.support.town import NEAR_STATIONS, STATIONS, Town, free_brokers, stations_listed
 
 
@@ -38,7 +39,7 @@ def founded():
 )
 def test_a_change_that_cannot_be_made_gets_one_message(founded, tmp_path, arguments, cause):
     out = ["--out", tmp_path] if arguments[0] == "invite" else []
-    assert cause in refusal(*founded.command(*arguments, *out))
+    assert cause in refusal_here(*founded.command(*arguments, *out))
     assert founded.agreed_height() == 0
 
 
@@ -63,7 +64,8 @@ def test_a_fifth_cloudlet_joins_and_takes_a_founders_place():
 
         revoked = cli(*town.command("revoke", first.id))
         assert "run `deal` now" in revoked.stdout, revoked.stderr
-        eventually(lambda: all(first.id not in e.status()["brokers"] for e in (*staying, station)))
+        for each in (*staying, fifth, station):
+            eventually(lambda each=each: first.id not in each.status()["brokers"])
         first.kill()
         town.operate("deal")
         eventually(lambda: fifth.status()["is_on_committee"])

@@ -13,6 +13,7 @@ from cloudletchain.tokens import PREFIX, read_token
 from common.schedule import DAY_S
 from tests.support.clients import credential_of
 from tests.support.processes import COMMAND, cli, cli_json, eventually, refusal
+from tests.support.same_process import refusal_here
 from tests.support.town import STATIONS, TIMEOUT_S, Town
 
 
@@ -68,7 +69,7 @@ def test_a_fleet_enrols_from_a_spreadsheet_and_is_passed_over_the_next_time(town
 )
 def test_a_bad_fleet_list_gets_one_message_and_no_tokens(town, tmp_path, text, cause):
     (fleet := tmp_path / "fleet.csv").write_text(text)
-    assert cause in refusal(*town.command("invite", "--out", tmp_path, "--vehicles", fleet))
+    assert cause in refusal_here(*town.command("invite", "--out", tmp_path, "--vehicles", fleet))
     assert list(tmp_path.iterdir()) == [fleet]
 
 

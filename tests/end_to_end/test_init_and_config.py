@@ -9,6 +9,7 @@ from common.config import load_config, load_genesis, load_identity
 from common.errors import InputError
 from tests.support import REPOSITORY
 from tests.support.processes import cli_json, refusal
+from tests.support.same_process import refusal_here
 from tests.support.town import STATIONS, Town
 
 
@@ -61,7 +62,7 @@ def test_each_founder_gets_its_own_secrets_and_nobody_the_whole_key(made):
     ],
 )
 def test_a_bad_option_gets_one_message_and_leaves_nothing(tmp_path, options, cause):
-    assert cause in refusal("init", tmp_path / "f", "--key-bits", 2048, *options)
+    assert cause in refusal_here("init", tmp_path / "f", "--key-bits", 2048, *options)
     assert list(tmp_path.iterdir()) == []
 
 

@@ -21,5 +21,6 @@ def json_here(*arguments):
 def refusal_here(*arguments):
     result = CliRunner().invoke(app, list(map(str, arguments)))
     assert isinstance(result.exception, InputError), result
-    assert result.stdout == ""
-    return str(result.exception)
+    assert (result.stdout, result.stderr) == ("", "")
+    (line,) = str(result.exception).splitlines()
+    return line
