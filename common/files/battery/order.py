@@ -24,11 +24,14 @@ _MAX_SHARED_TIMES = 0.1
 # In one stretch the voltage moves less in one sample than in four: half as far if it wanders.
 # In stretches that were mixed it moves about as far.
 _MAX_ROUGHNESS = 0.75
+# Beyond any clock. Joined to a stretch that has such a time, another would lose its seconds.
+_LARGEST_TIME_S = 1e13
 
 
 def in_order(samples: Samples) -> tuple[BatteryLog, Counter[str]]:
     skipped: Counter[str] = Counter()
     complete = complete_rows(samples, skipped)
+    _check_times(samples)
     _check_cycles(samples)
     time_s, cycle = samples.columns["time_s"], np.nan_to_num(samples.columns["cycle"])
     rows = _oldest_first(complete, time_s)
@@ -71,6 +74,13 @@ def _as_share(level: Series) -> Series:
     """`SOC` and `SOC (%)` are one heading, so the values decide. Placeholders become unknown."""
     share = level / 100 if np.nanmedian(level) > 1 else level
     return np.where((share >= 0) & (share <= 1), share, np.nan)
+
+
+def _check_times(samples: Samples) -> None:
+    time_s = samples.columns["time_s"]
+    if (is_bad := np.abs(time_s) >= _LARGEST_TIME_S).any():
+        row = int(is_bad.argmax())
+        raise InputError(f"{samples.place(row)}: {time_s[row]:g} is not a time in seconds")
 
 
 def _check_cycles(samples: Samples) -> None:

@@ -19,7 +19,7 @@ def read_parquet(path: Path) -> Samples:
         try:
             parquet = pq.ParquetFile(file)
             headings = _find_columns(path, parquet.schema_arrow)
-            _check_size(path, parquet.metadata, set(headings.values()))
+            _check_size(path, parquet.metadata)
             table = parquet.read(columns=list(headings.values()))
         except (pa.ArrowException, OSError, UnicodeDecodeError):
             raise InputError(f"{path}: damaged, or not a Parquet file") from None
@@ -46,10 +46,9 @@ def _find_columns(path: Path, schema: pa.Schema) -> dict[str, str]:
     return {name: schema.names[index] for name, index in indexes.items()}
 
 
-def _check_size(path: Path, footer: pq.FileMetaData, headings: set[str]) -> None:
+def _check_size(path: Path, footer: pq.FileMetaData) -> None:
     groups = [footer.row_group(index) for index in range(footer.num_row_groups)]
-    chunks = [group.column(index) for group in groups for index in range(group.num_columns)]
     check_rows(str(path), max(footer.num_rows, sum(group.num_rows for group in groups)))
-    used = (chunk for chunk in chunks if chunk.path_in_schema in headings)
-    if sum(chunk.total_uncompressed_size for chunk in used) > MAX_BYTES:
+    # Not by column: asked for one whose entry is damaged, pyarrow aborts the process.
+    if sum(group.total_byte_size for group in groups) > MAX_BYTES:
         raise InputError(f"{path}: unpacks to more than the limit of {MAX_BYTES // 2**20:,} MiB")

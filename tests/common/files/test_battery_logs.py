@@ -239,6 +239,20 @@ def test_parquet(tmp_path, write):
         assert message in refusal(path)
 
 
+def test_a_damaged_parquet_footer_is_refused_and_does_not_abort_the_process(tmp_path):
+    path, columns = tmp_path / "log.parquet", dict.fromkeys(HEADER.split(","), range(3))
+    pq.write_table(pa.table(columns), path, store_schema=False)
+    # In the schema, a column's repetition comes before its name: optional becomes required.
+    optional, required = (bytes([0x25, each, 0x18, 6]) + b"time_s" for each in (2, 0))
+    path.write_bytes(path.read_bytes().replace(optional, required))
+    assert "damaged" in refusal(path)
+
+
+def test_a_placeholder_for_a_missing_time_is_named(write):
+    path = write(HEADER, *ROWS[:3], f"{-(2**63)},-0.5,3.9", *ROWS[1:3])
+    assert "line 5: -9.22337e+18 is not a time in seconds" in refusal(path)
+
+
 def test_the_row_limit(tmp_path, clean, monkeypatch):
     path = tmp_path / "log.parquet"
     pq.write_table(pa.table(dict.fromkeys(HEADER.split(","), range(20))), path)
