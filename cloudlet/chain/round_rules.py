@@ -1,5 +1,6 @@
 """A round on the ledger: opened, given one cohort, and ended by a model or by expiry."""
 
+from functools import lru_cache
 from itertools import pairwise
 
 import msgspec
@@ -29,6 +30,8 @@ KEPT_ROUNDS = 2
 KEPT_MODELS = 4
 
 
+# A roll is checked as it is mined, voted on and appended.
+@lru_cache(maxsize=1)
 def cohort_of(roll: bytes) -> Cohort:
     digests = chunks(roll, DIGEST_BYTES)
     return Cohort(merkle.Tree(digests).root, len(digests))

@@ -13,6 +13,7 @@ from common.battery.training_terms import is_asked
 from common.battery.windows import SMALL
 from common.context import Context
 from common.core import Duty, Handlers
+from common.errands import Job
 from common.errors import BadMessageError
 from common.federation import Round
 from common.ledger.blocks import MAX_BLOCK_BYTES
@@ -24,11 +25,14 @@ from common.messages import (
     UploadStored,
 )
 from common.quota import RateLimit
+from common.sequences import chunks
 from common.site import Record
 from common.wire import Signed
 
 PATIENCE_S = 0.5
 REQUESTS_PER_SECOND = 50
+# Lists wait meanwhile, and a thousand take 35 ms.
+DELETED_AT_ONCE = 32
 
 
 class HeldUpload(Record, frozen=True, array_like=True):
@@ -46,7 +50,9 @@ class HeldUpload(Record, frozen=True, array_like=True):
 class Uploads(Duty):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
-        self._held = context.state.table("uploads", HeldUpload)
+        self._stored = context.state.table("uploads", HeldUpload)
+        # Without those of past rounds, which leave the disk a few at a time.
+        self._held = dict(self._stored)
         self._round: Round | None = None
         # Each car's upload, by its key in `_held`.
         self._acknowledged: dict[str, str] = {}
@@ -75,8 +81,17 @@ class Uploads(Duty):
         if rounds and rounds[-1] != self._round:
             self._round = latest = rounds[-1]
             # Later ones stay: this ledger may be a backup, and still catching up.
-            self._held.discard_where(lambda held: held.round < latest.number + latest.is_over)
+            oldest = latest.number + latest.is_over
+            if past := [key for key, held in self._held.items() if held.round < oldest]:
+                self._held = {k: held for k, held in self._held.items() if held.round >= oldest}
+                self.context.jobs.append(self._delete(past))
             self._acknowledged = {h.car: key for key, h in self._held.items() if h.is_acknowledged}
+
+    def _delete(self, keys: Sequence[str]) -> Job:
+        for some in chunks(keys, DELETED_AT_ONCE):
+            for key in some:
+                del self._stored[key]
+            yield None
 
     def _hold(self, signed: Signed[Upload], *, is_acknowledged: bool) -> None:
         upload, current, layout = (
@@ -98,8 +113,9 @@ class Uploads(Duty):
             layout.key.decode(upload.ciphertexts, layout.ciphertext_count)
         except ValueError as error:
             raise BadMessageError("malformed", str(error)) from None
+        key = signed.digest.hex()
         held = HeldUpload(signed.sender, upload.round, signed.payload, is_acknowledged)
-        self._held[signed.digest.hex()] = held
+        self._held[key] = self._stored[key] = held
         # Or a fetched copy could replace an acknowledged one.
         self._wanted.discard(signed.digest)
 

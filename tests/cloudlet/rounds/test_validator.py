@@ -5,6 +5,7 @@ from msgspec.structs import replace
 
 from cloudlet.chain.proposals import Proposals
 from cloudlet.chain.votes import Votes
+from cloudlet.rounds import uploads
 from cloudlet.rounds.opening import next_model
 from common import wire
 from common.crypto import threshold
@@ -12,6 +13,7 @@ from common.crypto.paillier import encryptor_for
 from common.ledger.messages import Ballot
 from common.ledger.transactions import PublishModel, Revoke, Transaction
 from common.messages import Shares, Upload, UploadsReply, UploadsRequest, UploadStored
+from common.state import State
 from tests.simulator.scripted import Scripted
 from tests.support.federation import signed
 from tests.support.ledger import a_model
@@ -65,6 +67,28 @@ def answer_for(ledger, member, upload, count):
         dealt = committee.secrets_of(ledger.founding.identities[peer]).pieces
         pieces = {number: int.from_bytes(piece) for number, piece in dealt.items()}
         member.receive(peer, Shares(0, threshold.answer(layout.key, pieces, product)))
+
+
+@pytest.mark.parametrize("is_cut_short", [False, True])
+def test_a_past_rounds_uploads_count_for_nothing_at_once_and_leave_the_disk_by_degrees(
+    ledger, member, monkeypatch, is_cut_short
+):
+    def on_disk():
+        return len(State(member.stored).table("uploads", uploads.HeldUpload))
+
+    monkeypatch.setattr(uploads, "DELETED_AT_ONCE", 4)
+    receive_uploads(member, CARS)
+    ledger.open_round(1)
+    member.core.chain.append(ledger.chain.head)
+    member.core.context.federation = member.core.chain.federation
+    member.core.advance(member.now)
+    member.core.work(member.now)
+    blocks, writes, _ = member.core.take_effects()
+    member.archive += blocks
+    member.stored += writes
+    assert (member.core.uploads.roll(), on_disk()) == (b"", 6)
+    member.restart() if is_cut_short else member.tick()
+    assert (member.core.uploads.roll(), on_disk()) == (b"", 0)
 
 
 def test_one_car_counts_once_and_only_with_a_valid_timely_upload(ledger, member):
