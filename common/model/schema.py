@@ -21,7 +21,10 @@ from common.site import Kind, Record
 
 Party = Literal["vehicle"] | Kind
 Floats = NDArray[np.float64]
-Positive = Annotated[float, Meta(gt=0, le=1e12)]
+# Far above any real figure, and low enough that no product of a few overflows.
+LARGEST = 1e12
+Positive = Annotated[float, Meta(ge=1 / LARGEST, le=LARGEST)]
+Figure = Annotated[float, Meta(ge=-LARGEST, le=LARGEST)]
 # Feature name to its value in natural units. An absent feature counts as mid-range.
 Values = Mapping[str, float | None]
 
@@ -38,19 +41,19 @@ class Feature(Record, frozen=True, dict=True):
     """Maps `low`..`high` to -`weight`..`weight`, on a log scale if `log`."""
 
     name: str
-    low: float = -1.0
-    high: float = 1.0
+    low: Figure = -1.0
+    high: Figure = 1.0
     log: bool = False
     weight: Positive = 1.0
     # Output name to its change, in the reference model, per unit of the value (or of its log).
-    reference: dict[str, float] = {}
+    reference: dict[str, Figure] = {}
     # Likewise, what learning expects to find, where that is not the reference.
-    prior: dict[str, float] = {}
+    prior: dict[str, Figure] = {}
     # The outputs whose weight for it is never learned: noise would only make them worse.
     fixed_for: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
-        if not (self.low < self.high and (self.low > 0 or not self.log)):
+        if (self.log and self.low <= 0) or not 1 / LARGEST <= self.units_per_step <= LARGEST:
             raise ValueError(f"feature {self.name!r} has an empty or impossible range")
 
     def _axis(self, value: float) -> float:
@@ -78,7 +81,7 @@ class Block(Record, frozen=True):
 class Schema(Record, frozen=True, dict=True):
     outputs: Annotated[tuple[Output, ...], Meta(min_length=1, max_length=4)]
     blocks: Annotated[tuple[Block, ...], Meta(min_length=2, max_length=3)]
-    ridge: Annotated[float, Meta(ge=0, le=1e12)]
+    ridge: Annotated[float, Meta(ge=0, le=LARGEST)]
     # Rows are sent as integers, with this many bits after the binary point.
     fraction_bits: Annotated[int, Meta(ge=8, le=24)]
     # Whether one record has both stations, as in `fit`, or just one, as a live visit does.
