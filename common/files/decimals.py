@@ -6,7 +6,9 @@ from collections.abc import Iterable, Sequence
 
 from common.files.table import Row, Table
 
-MISSING = frozenset({"", "-", "na", "n/a", "#n/a", "nan", "null", "none"})
+# As C's printf writes it, on Linux and on Windows.
+_NANS = (f"{sign}nan{kind}" for sign in ("", "+", "-") for kind in ("", "(ind)"))
+MISSING = frozenset({"", "-", "na", "n/a", "#n/a", "null", "none", *_NANS})
 # Far past any measurement, and small enough that sums and products of two stay finite.
 LARGEST = 1e150
 

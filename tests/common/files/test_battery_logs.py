@@ -248,6 +248,13 @@ def test_a_damaged_parquet_footer_is_refused_and_does_not_abort_the_process(tmp_
     assert "damaged" in refusal(path)
 
 
+@pytest.mark.parametrize("nan", ["-nan", "-nan(ind)"])
+def test_a_signed_nan_is_no_value_whatever_the_other_cells_hold(write, nan):
+    for other in ("nan", "n/a"):
+        _, skipped = read_battery_log(write(HEADER, *ROWS, f"900,0,{nan}", f"910,0,{other}"))
+        assert skipped == {"no voltage": 2}
+
+
 def test_a_placeholder_for_a_missing_time_is_named(write):
     path = write(HEADER, *ROWS[:3], f"{-(2**63)},-0.5,3.9", *ROWS[1:3])
     assert "line 5: -9.22337e+18 is not a time in seconds" in refusal(path)
