@@ -125,9 +125,10 @@ class Adviser:
             )
         return own
 
-    def _follow(self, zones: tuple[str, ...]) -> None:
-        """These, and the car's own."""
-        own_zones = () if (own := self.reading) is None else self._zones_around(own)
+    def _follow(self, origin: Reading, zones: tuple[str, ...]) -> None:
+        """These, which lie around `origin`, and the car's own."""
+        own = self.reading
+        own_zones = () if own is None or own is origin else self._zones_around(own)
         self._lists.want(self._with_recent(own_zones, zones))
 
     def _drives(self, origin: Located, offers: Iterable[Signed[Offer]]) -> tuple[Drives, Source]:
@@ -143,7 +144,7 @@ class Adviser:
             # They change as the car moves, and as the ledger is read: a new car knows of none.
             zones = self._zones_around(origin := self._origin(asked))
             if zones != followed:
-                self._follow(followed := zones)
+                self._follow(origin, followed := zones)
             is_live = self._lists.are_live(zones)
             return is_live and self._drives(origin, self._lists.offers(zones))[1] != "pending"
 
@@ -152,7 +153,7 @@ class Adviser:
     def recommend(self, asked: Recommend = FROM_HERE) -> RankedList:
         """Its reading, if it has one, must have been taken."""
         reading = self._origin(asked)
-        self._follow(zones := self._zones_around(reading))
+        self._follow(reading, zones := self._zones_around(reading))
         if self._battery_health is not None:
             reading = replace(reading, battery_health=self._battery_health())
         if (value_of_time_per_hour := asked.value_of_time_per_hour) is None:
