@@ -83,7 +83,8 @@ class Uploads(Duty):
             # Later ones stay: this ledger may be a backup, and still catching up.
             oldest = latest.number + latest.is_over
             if past := [key for key, held in self._held.items() if held.round < oldest]:
-                self._held = {k: held for k, held in self._held.items() if held.round >= oldest}
+                for key in past:
+                    del self._held[key]
                 self.context.jobs.append(self._delete(past))
             self._acknowledged = {h.car: key for key, h in self._held.items() if h.is_acknowledged}
 
